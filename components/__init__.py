@@ -1,0 +1,1 @@
+"""Pulumi components for a GPU training platform on Azure Machine Learning."""

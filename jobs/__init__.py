@@ -1,0 +1,1 @@
+"""Run Azure ML jobs on a gpuyard platform."""

@@ -1,0 +1,70 @@
+"""The `gpuyard` command. Only this package prints.
+
+Its modules import nothing but click at the top, so that each command loads only what it uses.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from jobs.cli.output import show_problems
+from jobs.problems import GpuyardError, Problem, ServiceError
+
+# Section of the help -> command -> the module of this package that defines it.
+_SECTIONS = {
+    "Set up": {"init": "project", "demo": "project", "doctor": "doctor", "local": "local", "import": "batchai"},
+    "Start jobs": {"validate": "specs", "render": "specs", "submit": "submit", "run": "submit"},
+    "Follow jobs": dict.fromkeys(["list", "show", "logs", "wait", "cancel", "download"], "tracking"),
+    "Data and machines": {"data": "data", "cluster": "cluster", "secret": "secret"},
+    "Reports": {"compare": "reports", "cost": "reports"},
+    "GitOps": {"apply": "apply", "review": "review"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(import_module(f"jobs.cli.{_MODULES[cmd_name]}")).values()
+        return next(item for item in members if isinstance(item, click.Command) and item.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{name:8}", item.get_short_help_str(80)) for name, item in commands.items() if item]
+                )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="gpuyard")
+def gpuyard() -> None:
+    """Train models on Azure GPUs, or rehearse it all on this machine.
+
+    Exit codes: 0 success; 1 the job failed or was cancelled; 2 bad input or a refused check; 3 a service or
+    transfer error; 4 gave up waiting, the job still runs.
+    """
+
+
+def main() -> None:
+    try:
+        gpuyard(prog_name="gpuyard")
+    except GpuyardError as error:
+        _fail(error, error.problems, error.exit_code)
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        _fail(error, [Problem(f"{subject}{error.strerror or error}")], ServiceError.exit_code)
+
+
+def _fail(error: Exception, problems: list[Problem], exit_code: int) -> None:
+    if os.environ.get("GPUYARD_DEBUG"):
+        raise error
+    show_problems(problems)
+    sys.exit(exit_code)

@@ -1,0 +1,130 @@
+"""JSON over HTTPS to Azure Resource Manager and Azure ML, with retries and readable errors."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from azure.core.exceptions import AzureError
+from azure.core.pipeline import Pipeline
+from azure.core.pipeline.policies import BearerTokenCredentialPolicy, RetryPolicy, UserAgentPolicy
+from azure.core.pipeline.transport import RequestsTransport
+from azure.core.rest import HttpRequest, HttpResponse
+
+from jobs.cloud.endpoints import ARM_SCOPE, Cloud
+from jobs.problems import ServiceError
+
+API_VERSION = os.environ.get("GPUYARD_API_VERSION", "2025-12-01")
+CONNECTIONS = 64
+
+_FIXES = {
+    401: "sign in again with `az login`",
+    403: "ask the administrator for the role that allows this; a new role can take a few minutes to apply",
+}
+
+
+def transport(cloud: Cloud) -> RequestsTransport:
+    """A connection pool that many threads can share, for our own pipelines and the storage SDK's."""
+    session = requests.Session()
+    session.trust_env = cloud.ca is None
+    session.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS))
+    return RequestsTransport(
+        session=session, session_owner=False, connection_verify=cloud.ca or True, connection_timeout=15, read_timeout=90
+    )
+
+
+class Rest:
+    """Safe to share between threads. Any method is retried, so callers send only requests that may be repeated."""
+
+    def __init__(self, cloud: Cloud, scope: str | None = ARM_SCOPE) -> None:
+        self.cloud = cloud
+        retry = RetryPolicy(
+            retry_connect=4,
+            retry_read=8,
+            retry_status=8,
+            retry_backoff_factor=0.2,
+            retry_backoff_max=20,
+            retry_on_methods=["GET", "HEAD", "PUT", "PATCH", "POST", "DELETE"],
+        )
+        policies: list[Any] = [UserAgentPolicy(base_user_agent="gpuyard"), retry]
+        if scope:
+            policies.append(BearerTokenCredentialPolicy(cloud.credential, scope))
+        self._pipeline: Pipeline[HttpRequest, HttpResponse] = Pipeline(transport(cloud), policies)
+
+    def url(self, path: str) -> str:
+        return self.cloud.arm + path
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+    ) -> HttpResponse:
+        """`path` is a whole URL, used as it is, or an ARM path, which gets `api-version` unless `query` has one."""
+        if not path.startswith("https://"):
+            path, query = self.url(path), {"api-version": API_VERSION, **(query or {})}
+        request = HttpRequest(method, path, params=dict(query or {}), headers=dict(headers or {}), json=body)
+        try:
+            response = self._pipeline.run(request, stream=stream).http_response
+            if response.status_code >= 400:
+                response.read()
+                raise _refusal(response)
+        except AzureError as error:
+            # Not the library's text: it quotes the URL, which may hold a SAS.
+            raise ServiceError(f"no answer from {urlsplit(path).netloc}", self.cloud.unreachable_fix) from error
+        return response
+
+    def call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        """The reply's JSON, or None for an empty reply. Options are those of `send`."""
+        response = self.send(method, path, body, **options)
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise ServiceError(f"the reply to {_describe(response)} is not JSON", self.cloud.unreachable_fix) from None
+
+    def get(self, path: str, **options: Any) -> Any:
+        return self.call("GET", path, **options)
+
+    def find(self, path: str, **options: Any) -> Any:
+        """Like `get`, but None when there is no such thing."""
+        try:
+            return self.get(path, **options)
+        except ServiceError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def put(self, path: str, body: Any, **options: Any) -> Any:
+        return self.call("PUT", path, body, **options)
+
+    def post(self, path: str, body: Any = None, **options: Any) -> Any:
+        return self.call("POST", path, body, **options)
+
+    def pages(self, path: str, *, method: str = "GET", key: str = "value", **options: Any) -> Iterator[Any]:
+        """Every item of a list, fetching pages as they are needed."""
+        page = self.call(method, path, **options)
+        yield from page.get(key) or []
+        while page.get("nextLink"):
+            page = self.call(method, page["nextLink"])
+            yield from page.get(key) or []
+
+
+def _describe(response: HttpResponse) -> str:
+    path = urlsplit(response.request.url).path
+    return f"{response.request.method} {path.rpartition('/workspaces/')[2]}"
+
+
+def _refusal(response: HttpResponse) -> ServiceError:
+    try:
+        error = response.json()["error"]
+        code, message = error["code"], error["message"]
+    except (ValueError, KeyError, TypeError):
+        code, message = response.headers.get("x-ms-error-code", ""), response.reason
+    status = response.status_code
+    cause = f"{message} ({status} {code} from {_describe(response)})"
+    return ServiceError(cause, _FIXES.get(status), status=status, code=code)

@@ -1,0 +1,56 @@
+"""A connection to one Azure ML workspace."""
+
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from jobs.cloud.endpoints import Cloud, cloud_of
+from jobs.cloud.rest import Rest
+from jobs.cloud.stack import find_platform
+from jobs.outputs import Platform
+
+
+class Workspace(Rest):
+    """A path with no leading slash is relative to the workspace: `workspace.get(path("jobs", name))`."""
+
+    def __init__(self, platform: Platform, cloud: Cloud | None = None) -> None:
+        super().__init__(cloud or cloud_of(platform.workspace_id))
+        self.platform = platform
+        self.id = platform.workspace_id
+
+    def url(self, path: str) -> str:
+        return super().url(path if path.startswith("/") else f"{self.id}/{path}")
+
+    @cached_property
+    def resource(self) -> dict[str, Any]:
+        resource: dict[str, Any] = self.get(self.id)
+        return resource
+
+    @cached_property
+    def anonymous(self) -> Rest:
+        """For discovery and SAS URLs, which must not be sent a token."""
+        return Rest(self.cloud, scope=None)
+
+    @cached_property
+    def _data_plane(self) -> str:
+        return str(self.anonymous.get(self.resource["properties"]["discoveryUrl"])["api"]).rstrip("/")
+
+    def service(self, service: str, path: str) -> str:
+        """The URL of a data-plane route, such as `service("history/v1.0", "rundata")`."""
+        return f"{self._data_plane}/{service}{self.id}/{path}"
+
+    def regional(self, path: str) -> str:
+        """The ARM path of a route that covers the subscription's use of the region: `usages` or `vmSizes`."""
+        subscription = "/".join(self.id.split("/")[:3])
+        location = self.platform.location or self.resource["location"]
+        return f"{subscription}/providers/Microsoft.MachineLearningServices/locations/{location}/{path}"
+
+
+def connect(stack: str | None = None) -> Workspace:
+    """The workspace of a stack name, `local`, a file of stack outputs or a workspace's ARM id."""
+    return Workspace(find_platform(stack))
+
+
+def path(*segments: str) -> str:
+    """Join names into a URL path, so that no name can add a segment or a query."""
+    return "/".join(quote(segment, safe="") for segment in segments)

@@ -1,0 +1,70 @@
+"""The stack output `platform`: all that `jobs` knows of what `components` deployed. It holds no secret."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from jobs.problems import InputError, Location
+
+OUTPUT_NAME = "platform"
+VERSION = 1
+
+T = TypeVar("T", "Cluster", "Store", "Platform")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    size: str
+    min_nodes: int
+    max_nodes: int
+    idle_seconds: int
+    spot: bool
+    ssh_user: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Store:
+    kind: Literal["container", "share"]
+    account: str
+    name: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    stack: str
+    workspace_id: str
+    location: str | None = None
+    clusters: dict[str, Cluster] = field(default_factory=dict)
+    datastores: dict[str, Store] = field(default_factory=dict)
+    secrets_vault: str | None = None
+    """Name of the key vault behind `gpuyard secret set`."""
+    exhaustive: bool = False
+    """True when the stack made the workspace. Otherwise the workspace may hold clusters and datastores not listed."""
+
+    def to_output(self) -> dict[str, Any]:
+        return {"version": VERSION, **asdict(self)}
+
+    @classmethod
+    def from_outputs(cls, outputs: Any, source: str) -> "Platform":
+        """Read what `pulumi stack output --json` prints. `source` names it in errors."""
+        where = Location(source)
+        document = outputs.get(OUTPUT_NAME) if isinstance(outputs, dict) else None
+        if not isinstance(document, dict):
+            raise InputError(f"there is no stack output {OUTPUT_NAME!r}", "deploy the stack with `pulumi up`", where)
+        if document.get("version") != VERSION:
+            raise InputError(
+                f"stack outputs of version {document.get('version')} are unknown", "upgrade gpuyard", where
+            )
+        try:
+            clusters = {name: _build(Cluster, item) for name, item in document["clusters"].items()}
+            datastores = {name: _build(Store, item) for name, item in document["datastores"].items()}
+            return _build(Platform, document | {"clusters": clusters, "datastores": datastores})
+        except (AttributeError, KeyError, TypeError) as error:
+            fix = "save them again with `pulumi stack output --json`"
+            raise InputError(f"the stack outputs are incomplete ({error})", fix, where) from None
+
+
+def _build(kind: type[T], values: dict[str, Any]) -> T:
+    # A later release may add fields within one version.
+    known = {item.name for item in fields(kind)}
+    return kind(**{key: value for key, value in values.items() if key in known})

@@ -1,0 +1,1 @@
+"""A stand-in for Azure on one machine: as strict as the real one, and refusing by name what it lacks."""

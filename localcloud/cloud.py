@@ -1,0 +1,68 @@
+"""What the services of one running cloud share."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from localcloud.access import Access
+from localcloud.home import Home
+from localcloud.identity import Caller, Issuer
+from localcloud.state import Document, State, Table
+
+Hook = Callable[[Document], Awaitable[None]]
+Hooks = defaultdict[str, list[Hook]]
+
+
+def _hooks() -> Hooks:
+    return defaultdict(list)
+
+
+@dataclass(kw_only=True)
+class Cloud:
+    home: Home
+    state: State
+    issuer: Issuer
+    arm: str
+    """`https://127.0.0.1:PORT`, for ARM, Azure ML's data plane and vaults. Ports may change at a restart."""
+    blob: str
+    """The same for Blob Storage. An account's name is the first segment of the path."""
+    file: str
+
+    # How a service takes part in the life of ARM resources. Keys are types as Azure spells them, such as
+    # "Microsoft.Storage/storageAccounts/blobServices/containers". A hook gets the resource as GET would return it.
+    before_put: Hooks = field(default_factory=_hooks)
+    """May refuse with a CloudError, or complete the document. The old one, if any, is still in `resources`."""
+    after_put: Hooks = field(default_factory=_hooks)
+    on_delete: Hooks = field(default_factory=_hooks)
+    """Also called for each resource that goes with its parent or group, children first."""
+    on_read: Hooks = field(default_factory=_hooks)
+    """May add live values to the document about to be sent."""
+
+    @property
+    def resources(self) -> Table:
+        """ARM resources by id."""
+        return self.state.table("resources")
+
+    @property
+    def access(self) -> Access:
+        return Access(self.resources)
+
+    def secrets(self, resource_id: str) -> Document:
+        """What ARM stores but never returns: an account's `keys`, a datastore's `secrets`."""
+        return self.state.table("secrets").get(resource_id) or {}
+
+    def named(self, kind: str, name: str) -> Document | None:
+        """The resource of a type whose names are unique worldwide: a storage account or a vault."""
+        return next((item for item in self.resources.where("$.name", name) if item["type"] == kind), None)
+
+    @property
+    def switches(self) -> dict[str, Any]:
+        """Faults that are turned on, and settings such as `python`. They outlive a restart."""
+        return self.state.table("settings").get("switches") or {}
+
+
+CLOUD = web.AppKey("cloud", Cloud)
+CALLER = web.RequestKey("caller", Caller)

@@ -1,0 +1,15 @@
+"""Refusals, in Azure's shape."""
+
+
+class CloudError(Exception):
+    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.headers = headers or {}
+
+
+def unsupported(what: str) -> CloudError:
+    # Not 501, which clients would retry.
+    return CloudError(400, "NotImplementedLocally", f"The local cloud does not implement {what}.")
