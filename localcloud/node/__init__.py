@@ -1,0 +1,1 @@
+"""Runs one attempt of one command on all its nodes, as processes of this machine."""
