@@ -1,6 +1,8 @@
 """Azure's role-based access control, for the built-in roles that matter here."""
 
+import time
 from dataclasses import dataclass
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from localcloud.errors import CloudError
@@ -88,6 +90,8 @@ ROLES = {
 @dataclass(frozen=True)
 class Access:
     resources: Table
+    delay: float = 0
+    """Seconds before a new assignment applies."""
 
     def roles(self, caller: Caller, scope: str) -> list[Role]:
         """The caller's roles on a resource, inherited ones included."""
@@ -96,8 +100,10 @@ class Access:
         found = [OWNER] if caller.id == ADMIN else []
         for depth in range(3, len(segments) + 1, 2):
             for assignment in self.resources.children(f"{'/'.join(segments[:depth])}/providers/{ASSIGNMENT}"):
-                if assignment["properties"]["principalId"] in principals:
-                    found.append(self._role(assignment["properties"]["roleDefinitionId"]))
+                grant = assignment["properties"]
+                age = time.time() - datetime.fromisoformat(grant["createdOn"]).timestamp()
+                if grant["principalId"] in principals and age >= self.delay:
+                    found.append(self._role(grant["roleDefinitionId"]))
         return found
 
     def allows(self, caller: Caller, action: str, scope: str) -> bool:

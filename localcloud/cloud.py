@@ -48,7 +48,7 @@ class Cloud:
 
     @property
     def access(self) -> Access:
-        return Access(self.resources)
+        return Access(self.resources, self.switches.get("role_delay", 0))
 
     def secrets(self, resource_id: str) -> Document:
         """What ARM stores but never returns: an account's `keys`, a datastore's `secrets`."""

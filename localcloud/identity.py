@@ -7,6 +7,7 @@ import jwt
 
 from localcloud.errors import CloudError
 
+SUBSCRIPTION = "10ca1000-0000-4000-8000-000000000000"
 TENANT = "10ca1000-0000-4000-8000-00000000007e"
 ADMIN = "10ca1000-0000-4000-8000-0000000000ad"
 """Whoever started the cloud: Owner of the subscription, which by itself gives no access to data."""

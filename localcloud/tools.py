@@ -58,39 +58,39 @@ class Tools:
     def conda(self, title: str, specs: Sequence[str]) -> Path:
         """A prefix with these conda-forge packages. Blocks, so call it from a thread where a loop is running."""
 
-        def install(prefix: Path) -> None:
-            self.notify(f"Installing {title} ({', '.join(specs)})")
-            try:
-                asyncio.run(self._install(prefix, specs))
-            except Exception as error:  # rattler's errors have no common base.
-                raise _failed(title, str(error)) from error
+        return self.once(title.lower().replace(" ", "-"), specs, lambda prefix: self.install(prefix, specs))
 
-        return self.once(title.lower().replace(" ", "-"), specs, install)
+    def install(self, prefix: Path, specs: Sequence[str], channels: Sequence[str] = ("conda-forge",)) -> None:
+        self.notify(f"Installing {', '.join(specs)}")
+        try:
+            asyncio.run(self._install(prefix, specs, channels))
+        except Exception as error:  # rattler's errors have no common base.
+            raise _failed(", ".join(specs), str(error)) from error
 
     def once(self, name: str, identity: Sequence[str], install: Callable[[Path], None]) -> Path:
         """A folder named by its content, which `install` fills unless an earlier call finished doing so."""
         folder = self.home.tools / f"{name}-{hashlib.sha256(repr(list(identity)).encode()).hexdigest()[:10]}"
         finished = folder / ".installed"
         if not finished.exists():
-            with _locked(folder.with_suffix(".lock")):
+            with locked(folder.with_suffix(".lock")):
                 if not finished.exists():
                     shutil.rmtree(folder, ignore_errors=True)
                     install(folder)
                     finished.touch()
         return folder
 
-    async def _install(self, prefix: Path, specs: Sequence[str]) -> None:
+    async def _install(self, prefix: Path, specs: Sequence[str], channels: Sequence[str]) -> None:
         import rattler
 
         cache = self.home.tools / "cache"
         gateway = rattler.Gateway(cache_dir=cache / "index")
         virtual = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], specs, gateway=gateway, virtual_packages=virtual)
+        records = await rattler.solve(channels, specs, gateway=gateway, virtual_packages=virtual)
         await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=self.notify is not silent)
 
 
 @contextmanager
-def _locked(file: Path) -> Iterator[None]:
+def locked(file: Path) -> Iterator[None]:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("w") as stream:
         fcntl.flock(stream, fcntl.LOCK_EX)

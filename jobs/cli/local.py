@@ -1,0 +1,123 @@
+"""`gpuyard local`: the stand-in for Azure on this machine."""
+
+import json
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from jobs.cli.local_exec import exec as exec_command
+from jobs.cli.options import example, json_option
+from jobs.cli.output import note, show_json, show_table
+from jobs.problems import InputError
+
+
+def require_local_extra() -> None:
+    if sys.platform == "win32":
+        raise InputError("the local cloud needs Linux or macOS", "run it under WSL")
+    if not all(map(find_spec, ("aiohttp", "psutil", "rattler", "trustme"))):
+        raise InputError("the local cloud is not installed", "install gpuyard again with its `local` extra")
+
+
+@click.group(epilog=example("gpuyard local up"))
+def local() -> None:
+    """Run a stand-in for Azure on this machine."""
+    require_local_extra()
+
+
+local.add_command(exec_command)
+
+
+@local.command(epilog=example("gpuyard local up --python .venv-train/bin/python"))
+@click.option(
+    "--python",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="Run jobs with this interpreter, not in environments built from their conda files.",
+)
+@click.option("--allow-setup", is_flag=True, help="Let jobs run their `gpuyard.setup` step on this machine.")
+def up(python: Path | None, allow_setup: bool) -> None:
+    """Start the local cloud and deploy the project's `local` stack."""
+    from jobs.project.rehearsal import bring_up
+
+    bring_up(None, {"python": python and str(python.absolute()), "allow_setup": allow_setup or None}, note)
+    note("The local stack is up. Try `gpuyard run SPEC`, and stop with `gpuyard local down`.")
+
+
+@local.command(epilog=example("gpuyard local down"))
+def down() -> None:
+    """Stop the local cloud and its jobs. Data and history are kept."""
+    from localcloud import daemon
+    from localcloud.home import Home
+
+    note("The local cloud has stopped." if daemon.stop(Home()) else "The local cloud was not running.")
+
+
+@local.command(epilog=example("gpuyard local status --json"))
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether the local cloud is running, and where."""
+    from jobs.cloud.stack import local_checkpoints
+    from localcloud import connection, daemon
+    from localcloud.home import Home
+
+    home = Home()
+    report = {"running": False, "home": str(home.root), "projects": list(local_checkpoints(home.stacks))}
+    if server := daemon.process(home):
+        switches = daemon.control(home, "PATCH", "/local/switches", {})
+        report |= {"running": True, "pid": server.pid, "endpoint": connection.read(home)["arm"]}
+        report |= {"log": str(home.log), "switches": switches}
+    if as_json:
+        show_json(report)
+    else:
+        rows = [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in report.items()]
+        show_table(("local cloud", "running" if server else "stopped"), rows[1:])
+
+
+@local.command(epilog=example('eval "$(gpuyard local env)"', "pulumi -C local preview"))
+@click.option("--as", "principal", type=click.UUID, help="Act as this principal, to rehearse someone else's roles.")
+@click.option("--group", "groups", type=click.UUID, multiple=True, help="A group that the principal belongs to.")
+@json_option
+def env(principal: object, groups: tuple[object, ...], as_json: bool) -> None:
+    """Print the shell exports for plain `pulumi -C local ...`."""
+    from localcloud import connection, engine
+    from localcloud.home import Home
+    from localcloud.identity import Caller
+
+    home = Home()
+    variables = engine.variables(home, note)
+    caller = Caller(str(principal), tuple(map(str, groups))) if principal else None
+    variables["GPUYARD_CONNECTION"] = str(connection.write_for(home, caller) if caller else home.connection)
+    if as_json:
+        show_json(variables)
+    else:
+        click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+
+
+@local.command(epilog=example("gpuyard local evict gpu"))
+@click.argument("cluster", required=False)
+@click.option("--job", help="Take a node of this job.")
+@click.option("--node", help="Take the node with this id.")
+def evict(cluster: str | None, job: str | None, node: str | None) -> None:
+    """Take a node away, as Azure does with spot nodes."""
+    from localcloud import daemon
+    from localcloud.home import Home
+
+    show_json(daemon.control(Home(), "POST", "/local/evict", {"cluster": cluster, "job": job, "node": node}))
+
+
+@local.command("set", epilog=example("gpuyard local set throttle=0.2 quota=0", "gpuyard local set throttle= quota="))
+@click.argument("switches", nargs=-1, required=True, metavar="NAME=VALUE...")
+def set_switches(switches: tuple[str, ...]) -> None:
+    """Turn faults on, or off with an empty value."""
+    import yaml
+
+    from localcloud import daemon
+    from localcloud.home import Home
+
+    try:
+        changes = {name: yaml.safe_load(value) for name, value in (item.split("=", 1) for item in switches)}
+    except (ValueError, yaml.YAMLError):
+        raise InputError("cannot read the switches", "write each as NAME=VALUE, such as throttle=0.2") from None
+    show_json(daemon.control(Home(), "PATCH", "/local/switches", changes))

@@ -1,0 +1,1 @@
+"""A gpuyard project on disk: writing a new one, rehearsing it locally, and the demo."""

@@ -1,0 +1,61 @@
+"""Writing a new project from gpuyard's own files."""
+
+import json
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+
+from jobs.problems import InputError, Location, Problem
+
+SAMPLE_JOB = "examples/hello/job.yml"
+_COPIED = ["__main__.py", "Pulumi.yaml", "Pulumi.dev.yaml", "local", "examples/hello", "examples/digits"]
+_IGNORED = ".venv/\n__pycache__/\nruns/\n"
+
+
+def source_folder() -> Path:
+    """A wheel carries the project's files inside this package; a checkout has them at its root."""
+    packaged = Path(__file__).with_name("files")
+    return packaged if packaged.is_dir() else Path(__file__).parents[2]
+
+
+def copies(*names: str) -> dict[str, str]:
+    """The text of the named files, and of those in the named folders."""
+    root = source_folder()
+    files = [file for name in names for file in (root / name, *(root / name).rglob("*")) if file.is_file()]
+    kept = [file.relative_to(root) for file in files]
+    skipped = {"__pycache__", "runs", "data"}
+    return {file.as_posix(): (root / file).read_text(encoding="utf-8") for file in kept if not skipped & {*file.parts}}
+
+
+def project_files(folder: Path) -> dict[str, str]:
+    files = copies(*_COPIED) | {"requirements.txt": f"{requirement()}\n"}
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "gpuyard"
+    for project_file in ("Pulumi.yaml", "local/Pulumi.yaml"):
+        text = re.sub(r"^name: .*", f"name: {json.dumps(name)}", files[project_file], count=1, flags=re.MULTILINE)
+        files[project_file] = re.sub(r"^template:\n(?:[ #].*\n)*", "", text, flags=re.MULTILINE)
+    return files if (folder / ".gitignore").exists() else files | {".gitignore": _IGNORED}
+
+
+def write_project(folder: Path) -> None:
+    write_new(folder, project_files(folder))
+
+
+def write_new(folder: Path, files: dict[str, str]) -> None:
+    """Write all the files, or none if any is there already."""
+    if taken := [folder / name for name in files if (folder / name).exists()]:
+        fix = "choose another folder, or move this file away"
+        raise InputError(Problem("already exists; nothing was written", fix, Location(str(file))) for file in taken)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")
+
+
+def requirement() -> str:
+    """This very gpuyard, from where it was installed. By name alone, pip could find someone else's package."""
+    installed = distribution("gpuyard")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if not origin:
+        return f"gpuyard=={installed.version}"
+    if vcs := origin.get("vcs_info"):
+        return f"gpuyard @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"gpuyard @ {origin['url']}"

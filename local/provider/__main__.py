@@ -1,0 +1,3 @@
+from localcloud.provider.plugin import main
+
+main()

@@ -1,0 +1,134 @@
+"""The kinds of resource that exist here, and the rules that need no code."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from localcloud.access import ASSIGNMENT
+from localcloud.arm.ids import GROUP
+
+ACCOUNT = "Microsoft.Storage/storageAccounts"
+CONTAINER = f"{ACCOUNT}/blobServices/containers"
+SHARE = f"{ACCOUNT}/fileServices/shares"
+VAULT = "Microsoft.KeyVault/vaults"
+REGISTRY = "Microsoft.ContainerRegistry/registries"
+IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
+WORKSPACE = "Microsoft.MachineLearningServices/workspaces"
+COMPUTE = f"{WORKSPACE}/computes"
+DATASTORE = f"{WORKSPACE}/datastores"
+
+_STORE_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
+_GUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_NETWORK_NAME = r"[a-zA-Z0-9]([\w.-]{0,62}\w)?"
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: str
+    name: str
+    """The pattern that names must match."""
+    located: bool = False
+    worldwide: bool = False
+    """Names are unique across all of Azure."""
+    soft_deleted: bool = False
+    """A deleted one keeps its name until it is purged."""
+    slow: bool = False
+    """PUT and DELETE are long-running operations."""
+    fixed: tuple[str, ...] = ()
+    """Dotted paths that cannot change once set."""
+    references: tuple[str, ...] = ()
+    """Dotted paths that hold the id of a resource that must exist."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Properties that the service fills in."""
+
+
+def _properties(*names: str) -> tuple[str, ...]:
+    return tuple(f"properties.{name}" for name in names)
+
+
+_KINDS = [
+    Kind(GROUP, r"[\w.()-]{0,89}[\w()-]", located=True, slow=True),
+    Kind(
+        ACCOUNT,
+        r"[a-z0-9]{3,24}",
+        located=True,
+        worldwide=True,
+        slow=True,
+        fixed=("kind", "properties.isHnsEnabled"),
+        defaults={"minimumTlsVersion": "TLS1_0", "allowBlobPublicAccess": False, "supportsHttpsTrafficOnly": True},
+    ),
+    Kind(f"{ACCOUNT}/blobServices", "default", defaults={"cors": {"corsRules": []}}),
+    Kind(f"{ACCOUNT}/fileServices", "default", defaults={"cors": {"corsRules": []}}),
+    Kind(f"{ACCOUNT}/managementPolicies", "default"),
+    Kind(
+        CONTAINER,
+        _STORE_NAME,
+        defaults={
+            "publicAccess": "None",
+            "defaultEncryptionScope": "$account-encryption-key",
+            "denyEncryptionScopeOverride": False,
+        },
+    ),
+    Kind(SHARE, _STORE_NAME, fixed=_properties("enabledProtocols"), defaults={"shareQuota": 5120}),
+    Kind(
+        VAULT,
+        r"(?=.{3,24}$)[a-zA-Z][a-zA-Z0-9]*(-[a-zA-Z0-9]+)*",
+        located=True,
+        worldwide=True,
+        soft_deleted=True,
+        fixed=_properties("softDeleteRetentionInDays"),
+        defaults={"enableSoftDelete": True, "softDeleteRetentionInDays": 90, "publicNetworkAccess": "Enabled"},
+    ),
+    Kind(REGISTRY, r"[a-zA-Z0-9]{5,50}", located=True, worldwide=True, defaults={"adminUserEnabled": False}),
+    Kind("Microsoft.OperationalInsights/workspaces", r"[A-Za-z0-9][A-Za-z0-9-]{2,61}[A-Za-z0-9]", located=True),
+    Kind(
+        "Microsoft.Insights/components",
+        r"[^%&\\?/]{0,259}[^%&\\?/. ]",
+        located=True,
+        references=_properties("WorkspaceResourceId"),
+    ),
+    Kind(IDENTITY, r"[a-zA-Z0-9][\w-]{2,127}", located=True),
+    Kind(f"{IDENTITY}/federatedIdentityCredentials", r"[a-zA-Z0-9][\w-]{2,119}"),
+    Kind(ASSIGNMENT, _GUID, fixed=_properties("principalId", "roleDefinitionId")),
+    Kind("Microsoft.Authorization/roleDefinitions", _GUID),
+    Kind("Microsoft.Consumption/budgets", r"[\w-]{1,63}", fixed=_properties("timePeriod.startDate")),
+    Kind(
+        WORKSPACE,
+        r"[a-zA-Z0-9][\w-]{2,31}",
+        located=True,
+        soft_deleted=True,
+        slow=True,
+        fixed=_properties("storageAccount", "keyVault", "containerRegistry", "hbiWorkspace"),
+        references=_properties("storageAccount", "keyVault", "applicationInsights", "containerRegistry"),
+        defaults={"publicNetworkAccess": "Enabled", "hbiWorkspace": False, "v1LegacyMode": False},
+    ),
+    Kind(
+        COMPUTE,
+        r"[a-zA-Z](?![a-zA-Z0-9-]*-\d+$)[a-zA-Z0-9-]{2,23}",
+        located=True,
+        slow=True,
+        fixed=(
+            "properties.disableLocalAuth",
+            *_properties("properties.vmSize", "properties.vmPriority", "properties.subnet"),
+            *_properties("properties.enableNodePublicIp", "properties.remoteLoginPortPublicAccess"),
+        ),
+        references=_properties("properties.subnet.id"),
+        defaults={"disableLocalAuth": False, "description": None, "resourceId": None, "isAttachedCompute": False},
+    ),
+    Kind(
+        DATASTORE,
+        r"[a-z0-9_]{1,255}",
+        fixed=_properties("datastoreType", "accountName", "containerName", "fileShareName"),
+        defaults={"protocol": "https", "description": None, "serviceDataAccessAuthIdentity": "None"},
+    ),
+    Kind(f"{WORKSPACE}/connections", r"[a-zA-Z0-9][\w-]{2,32}"),
+    Kind("Microsoft.Network/virtualNetworks", _NETWORK_NAME, located=True, slow=True),
+    Kind("Microsoft.Network/virtualNetworks/subnets", _NETWORK_NAME, references=_properties("natGateway.id")),
+    Kind("Microsoft.Network/natGateways", _NETWORK_NAME, located=True),
+    Kind("Microsoft.Network/networkSecurityGroups", _NETWORK_NAME, located=True),
+    Kind("Microsoft.Network/publicIPAddresses", _NETWORK_NAME, located=True),
+    Kind("Microsoft.Network/privateEndpoints", _NETWORK_NAME, located=True, references=_properties("subnet.id")),
+    Kind("Microsoft.Network/privateEndpoints/privateDnsZoneGroups", _NETWORK_NAME),
+    Kind("Microsoft.Network/privateDnsZones", r"[a-z0-9-]+(\.[a-z0-9-]+)+", located=True),
+    Kind("Microsoft.Network/privateDnsZones/virtualNetworkLinks", _NETWORK_NAME, located=True),
+]
+KINDS = {kind.type.lower(): kind for kind in _KINDS}

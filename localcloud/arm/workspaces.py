@@ -1,0 +1,73 @@
+"""Workspaces and their datastores."""
+
+from urllib.parse import urlsplit
+
+from localcloud.arm import resources
+from localcloud.arm.kinds import DATASTORE, WORKSPACE
+from localcloud.cloud import Cloud
+from localcloud.errors import CloudError, unsupported
+from localcloud.identity import TENANT
+from localcloud.state import Document
+
+DEFAULT_DATASTORE = "workspaceblobstore"
+
+
+def install(cloud: Cloud) -> None:
+    async def complete(workspace: Document) -> None:
+        properties = workspace["properties"]
+        for needed in ("storageAccount", "keyVault", "applicationInsights"):
+            if not properties.get(needed):
+                raise CloudError(400, "ValidationError", f"A workspace needs {needed}.")
+        if not workspace.get("identity"):
+            raise CloudError(400, "ValidationError", "A workspace needs an identity.")
+        account = resources.require(cloud, properties["storageAccount"])
+        if account["sku"]["name"].startswith("Premium") or account["properties"].get("isHnsEnabled"):
+            raise CloudError(400, "ValidationError", "The storage account is premium or has a hierarchical namespace.")
+        properties |= {"workspaceId": resources.kept(cloud, workspace, "workspaceId"), "tenantId": TENANT}
+
+    async def create_datastores(workspace: Document) -> None:
+        properties = workspace["properties"]
+        account = resources.require(cloud, properties["storageAccount"])
+        credentials: Document = {"credentialsType": "None"}
+        if properties.get("systemDatastoresAuthMode", "").lower() != "identity":
+            secret = {"secretsType": "AccountKey", "key": cloud.secrets(account["id"])["keys"][0]}
+            credentials = {"credentialsType": "AccountKey", "secrets": secret}
+        default = f"azureml-blobstore-{properties['workspaceId']}"
+        for name, container in {DEFAULT_DATASTORE: default, "workspaceartifactstore": "azureml"}.items():
+            await resources.put(cloud, f"{account['id']}/blobServices/default/containers/{container}", {})
+            store = {"accountName": account["name"], "containerName": container, "credentials": credentials}
+            body = {"properties": store | {"datastoreType": "AzureBlob"}}
+            await resources.put(cloud, f"{workspace['id']}/datastores/{name}", body)
+
+    async def add_urls(workspace: Document) -> None:
+        tracking = f"azureml://{urlsplit(cloud.arm).netloc}/mlflow/v1.0{workspace['id']}"
+        workspace["properties"] |= {"discoveryUrl": f"{cloud.arm}/discovery", "mlFlowTrackingUri": tracking}
+
+    async def complete_datastore(datastore: Document) -> None:
+        properties = datastore["properties"]
+        if properties.get("datastoreType") not in ("AzureBlob", "AzureFile"):
+            raise unsupported(f"the datastore type {properties.get('datastoreType')}")
+        credentials = properties["credentials"]
+        if properties["datastoreType"] == "AzureFile" and credentials["credentialsType"] == "None":
+            raise CloudError(400, "UserError", "An Azure Files datastore needs an account key or a SAS.")
+        cloud.state.table("secrets").put(datastore["id"], {"secrets": credentials.pop("secrets", None)})
+        properties["isDefault"] = datastore["name"] == DEFAULT_DATASTORE
+        del properties["provisioningState"]
+
+    async def add_endpoint(datastore: Document) -> None:
+        properties = datastore["properties"]
+        listener = cloud.file if properties["datastoreType"] == "AzureFile" else cloud.blob
+        properties.setdefault("endpoint", f"localhost:{urlsplit(listener).port}")
+
+    cloud.before_put[WORKSPACE].append(complete)
+    cloud.after_put[WORKSPACE].append(create_datastores)
+    cloud.on_read[WORKSPACE].append(add_urls)
+    cloud.before_put[DATASTORE].append(complete_datastore)
+    cloud.on_read[DATASTORE].append(add_endpoint)
+
+
+def list_secrets(cloud: Cloud, datastore: Document) -> Document:
+    secrets: Document | None = cloud.secrets(datastore["id"])["secrets"]
+    if secrets is None:
+        raise CloudError(400, "UserError", f"The datastore '{datastore['name']}' has no credentials.")
+    return secrets

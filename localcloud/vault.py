@@ -1,0 +1,66 @@
+"""Key Vault's secrets, and the endpoint from which a node gets its identity's tokens."""
+
+import re
+import time
+import uuid
+
+from aiohttp import web
+
+from localcloud.access import GET_SECRET, SET_SECRET
+from localcloud.arm.kinds import VAULT
+from localcloud.cloud import CALLER, CLOUD
+from localcloud.errors import CloudError
+from localcloud.identity import AUDIENCES
+
+_HOUR = 3600
+
+
+def install(app: web.Application) -> None:
+    for secret in ("/vaults/{vault}/secrets/{name}", "/vaults/{vault}/secrets/{name}/"):
+        app.add_routes([web.get(secret, _get_secret), web.put(secret, _set_secret)])
+    app.router.add_get("/msi/token", _token)
+
+
+def _key(request: web.Request, action: str) -> str:
+    cloud, name = request.app[CLOUD], request.match_info["name"]
+    vault = cloud.named(VAULT, request.match_info["vault"])
+    if vault is None:
+        raise CloudError(404, "VaultNotFound", f"The vault '{request.match_info['vault']}' was not found.")
+    if "api-version" not in request.query:
+        raise CloudError(400, "BadParameter", "api-version must be specified.")
+    if not re.fullmatch(r"[0-9a-zA-Z-]{1,127}", name):
+        raise CloudError(400, "BadParameter", f"The request URI contains an invalid name: {name}")
+    if not cloud.access.allows(request[CALLER], action, vault["id"]):
+        raise CloudError(403, "Forbidden", f"Caller is not authorized to perform action '{action}' on the vault.")
+    return f"{vault['id']}/secrets/{name}"
+
+
+async def _get_secret(request: web.Request) -> web.Response:
+    secret = request.app[CLOUD].secrets(_key(request, GET_SECRET))
+    if not secret:
+        raise CloudError(404, "SecretNotFound", f"The secret {request.match_info['name']} was not found in this vault.")
+    return web.json_response(secret)
+
+
+async def _set_secret(request: web.Request) -> web.Response:
+    key, value = _key(request, SET_SECRET), (await request.json()).get("value")
+    if not isinstance(value, str) or len(value.encode()) > 25 * 1024:
+        raise CloudError(400, "BadParameter", "A secret's value is a string of at most 25 KB.")
+    secret = {
+        "value": value,
+        "id": f"{request.url.with_query(None)}/{uuid.uuid4().hex}",
+        "attributes": {"enabled": True},
+    }
+    request.app[CLOUD].state.table("secrets").put(key, secret)
+    return web.json_response(secret)
+
+
+async def _token(request: web.Request) -> web.Response:
+    resource = request.query.get("resource", "")
+    if resource.rstrip("/") not in AUDIENCES:
+        raise CloudError(400, "invalid_resource", f"The resource '{resource}' is unknown.")
+    token = request.app[CLOUD].issuer.token(request[CALLER], resource.rstrip("/"), _HOUR)
+    expires = str(int(time.time() + _HOUR))
+    return web.json_response(
+        {"access_token": token, "expires_on": expires, "resource": resource, "token_type": "Bearer"}
+    )

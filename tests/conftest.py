@@ -1,0 +1,84 @@
+import itertools
+import os
+import runpy
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parents[1]
+SITE = ROOT / "tests" / "support" / "site"
+STACK = {
+    "gpuyard:containers": {"data": {}},
+    "gpuyard:shares": {"scripts": {}, "logs": {}},
+    "gpuyard:clusters": {
+        "gpu": {"size": "Standard_NC4as_T4_v3", "maxNodes": 2, "idleSeconds": 2},
+        "cpu": {"size": "Standard_D4s_v5", "maxNodes": 8, "idleSeconds": 2},
+        "big": {"size": "Standard_NC64as_T4_v3", "maxNodes": 4, "idleSeconds": 2},
+        "spot": {"size": "Standard_NC4as_T4_v3", "maxNodes": 2, "idleSeconds": 2, "spot": True},
+    },
+}
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _loopback_only(tmp_path_factory):
+    """Nothing here or in a child may leave the machine, find the user's credentials or touch the user's home."""
+    runpy.run_path(str(SITE / "sitecustomize.py"))
+    for name in list(os.environ):
+        if name.startswith(("AZURE_", "ARM_", "PULUMI_", "GPUYARD_", "GITHUB_", "ACTIONS_", "PYTHONDONTWRITE")):
+            del os.environ[name]
+    os.environ |= {
+        "GPUYARD_HOME": str(tmp_path_factory.mktemp("empty-home")),
+        "PYTHONPATH": str(SITE),
+        # Programs that are not Python get a proxy that is not there.
+        **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9"),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1,localhost,.localhost"),
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+    }
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "azure").is_dir():
+        pytest.skip("Microsoft's schemas and sample files are not in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gpuyard(tmp_path_factory):
+    """The command, with no cloud to talk to."""
+    from tests.support.rehearsal import GPUYARD, run
+
+    folder = tmp_path_factory.mktemp("offline")
+    environment = os.environ | {"GPUYARD_HOME": str(folder / "home"), "GPUYARD_CONNECTION": ""}
+
+    def call(*args, cwd=folder, env=None, **options):
+        return run([*GPUYARD, *args], cwd=cwd or folder, env=environment | (env or {}), **options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def cloud(tmp_path_factory):
+    from tests.support.rehearsal import LocalCloud
+
+    running = LocalCloud(tmp_path_factory.mktemp("cloud"), STACK)
+    os.environ["GPUYARD_CONNECTION"] = str(running.home.connection)
+    yield running
+    running.stop()
+
+
+@pytest.fixture(scope="session")
+def project(cloud, tmp_path_factory):
+    """Makes another project, not yet deployed, on the same cloud."""
+    from tests.support.rehearsal import Project
+
+    numbers = itertools.count(1)
+    return lambda config: Project(cloud.home, tmp_path_factory.mktemp("project") / f"team{next(numbers)}", config)

@@ -1,0 +1,27 @@
+"""Installs what the tests need from the network, before they are kept from it: `python -m tests.support.prepare`."""
+
+from pathlib import Path
+
+from localcloud.home import Home
+from localcloud.node import environments
+from localcloud.tools import Tools
+
+ROOT = Path(__file__).parents[2]
+CACHE = Home(ROOT / ".cache")
+CONDA_FILES = ["examples/digits/conda.yml", "tests/nodes/conda.yml"]
+PROGRAMS = {"rclone": ["rclone"]}
+
+
+def main():
+    tools = Tools(CACHE, print)
+    tools.engine()
+    tools.azurite()
+    tools.open_mpi()
+    for title, specs in PROGRAMS.items():
+        tools.conda(title, specs)
+    for file in CONDA_FILES:
+        environments.build(CACHE, (ROOT / file).read_text(), print)
+
+
+if __name__ == "__main__":
+    main()
