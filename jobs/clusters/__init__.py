@@ -1,0 +1,1 @@
+"""Clusters as they are now: nodes, prices, and keeping nodes warm."""

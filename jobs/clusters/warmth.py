@@ -1,0 +1,73 @@
+"""Keep nodes warm with a placeholder job, which ends by itself and changes nothing that Pulumi manages."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from jobs.cloud.workspace import Workspace, path
+from jobs.clusters.state import get_cluster
+from jobs.problems import InputError
+from jobs.tracking.job import Job, dig, jobs_with, parse_time, request_cancel
+
+LONGEST = timedelta(hours=8)
+EXPERIMENT = "gpuyard-warm"
+_ENVIRONMENT = "azureml://registries/azureml/environments/sklearn-1.5/labels/latest"
+_UNTIL = "gpuyard.warm.until"
+# Its value holds the day of expiry, so that the search before each submit never meets the placeholders of the past.
+_KEY = "gpuyard.warm"
+
+
+def warm(workspace: Workspace, cluster: str, seconds: float, *, nodes: int = 1, environment: str | None = None) -> Job:
+    """Hold nodes until `seconds` from now, in place of any earlier hold. They pull the image of `environment`."""
+    check_warmth(seconds)
+    state = get_cluster(workspace, cluster)
+    if nodes > state.max_nodes:
+        raise InputError(f"cluster {cluster!r} has at most {state.max_nodes} nodes, not {nodes}", "lower --nodes")
+    release(workspace, state.name)
+    until = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=round(seconds))
+    name = f"warm-{state.name}-{secrets.token_hex(4)}"
+    properties = {
+        "jobType": "Command",
+        "displayName": name,
+        "experimentName": EXPERIMENT,
+        "computeId": f"{workspace.id}/computes/{state.name}",
+        "environmentId": environment or _ENVIRONMENT,
+        # A time of day, not a duration: a placeholder that waits behind other work must not hold nodes afterwards.
+        "command": f"left=$(({int(until.timestamp())} - $(date +%s))); sleep $((left > 0 ? left : 0))",
+        "resources": {"instanceCount": nodes},
+        "distribution": {"distributionType": "PyTorch", "processCountPerInstance": 1},
+        "limits": {"jobLimitsType": "Command", "timeout": f"PT{round(seconds) + 60}S"},
+        "properties": {_KEY: _marker(state.name, until), _UNTIL: until.isoformat()},
+    }
+    return Job.from_arm(workspace.put(path("jobs", name), {"properties": properties}))
+
+
+def warm_like(workspace: Workspace, job: Job, seconds: float) -> Job:
+    """Hold the nodes that a job has just used, with its image."""
+    if job.cluster is None:
+        raise InputError(f"job {job.name} has no cluster to keep warm", "name one with `gpuyard cluster warm`")
+    environment = dig(job.definition.get("trial") or job.definition, "environmentId")
+    return warm(workspace, job.cluster, seconds, nodes=job.nodes or 1, environment=environment)
+
+
+def check_warmth(seconds: float) -> None:
+    if not 1 <= seconds <= LONGEST.total_seconds():
+        raise InputError("nodes can be kept warm for 1s to 8h", "for longer, raise minNodes in the stack's config")
+
+
+def placeholders(workspace: Workspace, cluster: str) -> list[Job]:
+    now = datetime.now(UTC)
+    markers = {_marker(cluster, time) for time in (now, now + LONGEST)}
+    return [job for marker in markers for job in jobs_with(workspace, _KEY, marker) if not job.finished]
+
+
+def release(workspace: Workspace, cluster: str) -> list[Job]:
+    """Cancel the cluster's placeholders. Their nodes stay for the cluster's idle time, ready for the next job."""
+    return [request_cancel(workspace, job) for job in placeholders(workspace, cluster)]
+
+
+def warm_until(job: Job) -> datetime | None:
+    return parse_time(job.properties.get(_UNTIL))
+
+
+def _marker(cluster: str, until: datetime) -> str:
+    return f"{cluster.lower()}-{until:%Y%m%d}"

@@ -1,0 +1,1 @@
+"""A job after it has started: its state, logs and outputs."""

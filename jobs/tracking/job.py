@@ -1,0 +1,221 @@
+"""A job as Azure Resource Manager reports it: get, list and cancel."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from jobs.cloud.workspace import Workspace, path
+from jobs.problems import InputError, ServiceError, suggest
+
+WAITING = ("NotStarted", "Starting", "Provisioning", "Preparing", "Queued")
+FINAL = ("Completed", "Failed", "Canceled")
+# NotResponding and Paused are not final: a job can come back from either.
+STATUSES = (*WAITING, "Running", "Finalizing", "CancelRequested", "NotResponding", "Paused", "Unknown", *FINAL)
+
+RUN = "gpuyard.run"
+"""Job property: the name of the first attempt."""
+ATTEMPT = "gpuyard.attempt"
+"""Job property: which attempt this is, counting from 1."""
+CHECKPOINTS = "gpuyard.checkpoints"
+"""Job property: the name of the output that holds checkpoints."""
+COMMIT = "mlflow.source.git.commit"
+DIRTY = "azureml.git.dirty"
+
+_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,254}")
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    name: str
+    status: str
+    kind: str
+    """`command`, `sweep`, `pipeline`, or another of Azure ML's job types in lower case."""
+    experiment: str | None
+    cluster: str | None
+    tags: dict[str, str]
+    properties: dict[str, str]
+    created: datetime | None
+    created_by: str | None
+    url: str | None
+    """Its page in Azure ML studio."""
+    body: dict[str, Any] = field(repr=False)
+    """The whole reply."""
+
+    @classmethod
+    def from_arm(cls, body: dict[str, Any]) -> "Job":
+        job = body["properties"]
+        origin = body.get("systemData") or {}
+        compute = job.get("computeId") or dig(job, "settings", "default_compute")
+        return cls(
+            name=body["name"],
+            status=job.get("status") or "Unknown",
+            kind=(job.get("jobType") or "unknown").lower(),
+            experiment=job.get("experimentName"),
+            cluster=compute.rpartition("/")[2] if compute else None,
+            tags=job.get("tags") or {},
+            properties=job.get("properties") or {},
+            created=parse_time(origin.get("createdAt")),
+            created_by=origin.get("createdBy"),
+            url=dig(job, "services", "Studio", "endpoint"),
+            body=body,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.status in FINAL
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status == "Completed"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What was submitted, as the service keeps it."""
+        definition: dict[str, Any] = self.body["properties"]
+        return definition
+
+    @property
+    def nodes(self) -> int | None:
+        """Nodes of the command, or of each trial. A pipeline has no one number."""
+        if self.kind == "pipeline":
+            return None
+        return int(dig(self.definition.get("trial") or self.definition, "resources", "instanceCount") or 1)
+
+    @property
+    def attempt(self) -> int:
+        number = self.properties.get(ATTEMPT) or ""
+        return int(number) if number.isdecimal() else 1
+
+    def summary(self) -> dict[str, Any]:
+        """The fields that `--json` prints."""
+        keys = ("name", "status", "kind", "experiment", "cluster", "nodes", "attempt", "created_by", "url", "tags")
+        return {key: getattr(self, key) for key in keys} | {"created": self.created and self.created.isoformat()}
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """A nested value of a reply, in which any level may be missing or null."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def parse_time(text: str | None) -> datetime | None:
+    if not text:
+        return None
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def find_job(workspace: Workspace, name: str) -> Job | None:
+    body = workspace.find(path("jobs", name)) if _NAME.fullmatch(name) else None
+    if body and not body.get("properties"):
+        raise InputError(f"{name} is a step of a pipeline", "give the pipeline's name, and the step's with --step")
+    return Job.from_arm(body) if body else None
+
+
+def get_job(workspace: Workspace, name: str) -> Job:
+    """The job of exactly this name."""
+    if job := find_job(workspace, name):
+        return job
+    # One page is enough for a hint. If the workspace itself is gone, this says so.
+    names = [item["name"] for item in workspace.get("jobs").get("value") or []]
+    hint = suggest(name, names)
+    fix = hint if hint.startswith("did you mean") else "`gpuyard list` shows the names"
+    raise InputError(f"stack {workspace.platform.stack!r} has no job {name!r}", fix)
+
+
+def list_jobs(
+    workspace: Workspace,
+    *,
+    status: str | Iterable[str] = (),
+    cluster: str | None = None,
+    experiment: str | None = None,
+    user: str | None = None,
+    tags: Iterable[str] = (),
+    since: datetime | None = None,
+    archived: bool = False,
+) -> list[Job]:
+    """The jobs that pass every filter, newest first.
+
+    A status may also be `waiting`, `active` or `finished`. `user` is part of a name; a tag is `KEY` or `KEY=VALUE`.
+    """
+    wanted = [_statuses(name) for name in ([status] if isinstance(status, str) else status)]
+    pairs = [tag.partition("=") for tag in tags]
+    since = since and since.astimezone(UTC)
+
+    def passes(job: Job) -> bool:
+        return (
+            (not wanted or any(job.status in statuses for statuses in wanted))
+            and (cluster is None or cluster.lower() in _clusters(job))
+            and (experiment is None or job.experiment == experiment)
+            and (user is None or user.lower() in (job.created_by or "").lower())
+            and all(key in job.tags and (not equals or job.tags[key] == value) for key, equals, value in pairs)
+            and (since is None or (job.created or _LONG_AGO) >= since)
+        )
+
+    # The service filters by none of these and promises no order. A job that moves between pages comes twice.
+    bodies = workspace.pages("jobs", query={"listViewType": "All" if archived else "ActiveOnly"})
+    found = {job.name: job for job in map(Job.from_arm, bodies) if passes(job)}
+    return sorted(found.values(), key=lambda job: job.created or _LONG_AGO, reverse=True)
+
+
+def jobs_with(workspace: Workspace, key: str, value: str) -> list[Job]:
+    """The jobs that have this property."""
+    bodies = workspace.pages("jobs", query={"properties": f"{key}={value}", "listViewType": "All"})
+    return [job for job in map(Job.from_arm, bodies) if job.properties.get(key) == value]
+
+
+def attempts(workspace: Workspace, job: Job) -> list[Job]:
+    """Every attempt of the job's run, first to last."""
+    if RUN not in job.properties:
+        return [job]
+    # A list can lag behind a read, so the job in hand wins.
+    found = {item.name: item for item in (*jobs_with(workspace, RUN, job.properties[RUN]), job)}
+    return sorted(found.values(), key=lambda item: item.attempt)
+
+
+def latest_attempt(workspace: Workspace, name: str) -> Job:
+    """The job, or the last attempt that took its place."""
+    job = get_job(workspace, name)
+    return attempts(workspace, job)[-1] if job.finished and not job.succeeded else job
+
+
+def cancel(workspace: Workspace, name: str) -> Job:
+    """Ask Azure to stop the job's latest attempt, and return it as it is now. A finished job is left alone."""
+    job = latest_attempt(workspace, name)
+    return job if job.finished else request_cancel(workspace, job)
+
+
+def request_cancel(workspace: Workspace, job: Job) -> Job:
+    try:
+        workspace.send("POST", path("jobs", job.name, "cancel"))
+    except ServiceError:
+        # Azure may refuse to cancel a job that has just ended, or that a repeat of this request finds stopping.
+        job = get_job(workspace, job.name)
+        if not job.finished and job.status != "CancelRequested":
+            raise
+        return job
+    return get_job(workspace, job.name)
+
+
+def _statuses(name: str) -> tuple[str, ...]:
+    groups = {status.lower(): (status,) for status in STATUSES} | {
+        "cancelled": ("Canceled",),
+        "waiting": WAITING,
+        "active": tuple(status for status in STATUSES if status not in FINAL),
+        "finished": FINAL,
+    }
+    if name.lower() not in groups:
+        raise InputError(f"there is no status {name!r}", suggest(name, groups))
+    return groups[name.lower()]
+
+
+def _clusters(job: Job) -> set[str]:
+    return {name.rpartition("/")[2].lower() for name in (job.cluster, *_step_computes(job)) if name}
+
+
+def _step_computes(job: Job) -> Iterator[str | None]:
+    return (dig(step, "computeId") for step in (job.definition.get("jobs") or {}).values())

@@ -1,0 +1,121 @@
+"""Poll a job to its end, through every attempt."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from jobs.cloud.workspace import Workspace
+from jobs.problems import Notify, ServiceError, StillRunning, silent
+from jobs.tracking.job import Job, attempts, get_job
+from jobs.tracking.reasons import reasons
+
+Successor = Callable[[Workspace, Job, Notify], Job | None]
+"""Given a job that ended without success, the attempt that takes its place, if any."""
+
+OUTAGE_SECONDS = 300
+_EXPLAIN_SECONDS = 2
+
+T = TypeVar("T")
+
+
+class Watch:
+    """Yields the job after each poll, and last in its final state. `job` is always the newest reading."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        *,
+        timeout: float | None = None,
+        successor: Successor | None = None,
+        notify: Notify = silent,
+        slowest: float = 10,
+    ) -> None:
+        self.workspace = workspace
+        self.notify = notify
+        self._successor = successor or _existing_successor
+        self._slowest = slowest
+        self._deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        self._told: list[str] = []
+        self._told_at = 0.0
+        self.job = get_job(workspace, name)
+
+    def __iter__(self) -> Iterator[Job]:
+        began = time.monotonic()
+        while True:
+            polled = time.monotonic()
+            if not self.job.finished:
+                self._explain()
+            yield self.job
+            if not self.job.finished:
+                # Quick while the job is young, since most mistakes end it early.
+                self._sleep(polled + min(0.25 + (polled - began) / 30, self._slowest) - time.monotonic())
+                self.job = self.patiently(lambda: get_job(self.workspace, self.job.name))
+            elif self.job.succeeded or not (following := self.patiently(self._following)):
+                return
+            else:
+                self.job = following
+
+    def patiently(self, step: Callable[[], T]) -> T:
+        """Ride out a lost network or a failing service: a wait of days should outlast a few minutes of either."""
+        failed_at = None
+        while True:
+            try:
+                return step()
+            except ServiceError as error:
+                passing = error.status is None or error.status == 429 or error.status >= 500
+                if not passing or (failed_at and time.monotonic() - failed_at > OUTAGE_SECONDS):
+                    raise
+                if failed_at is None:
+                    failed_at = time.monotonic()
+                    self.notify(f"{error.problems[0].message}; trying again for {OUTAGE_SECONDS // 60} minutes")
+                self._sleep(2)
+
+    def _following(self) -> Job | None:
+        return self._successor(self.workspace, self.job, self.notify)
+
+    def _sleep(self, seconds: float) -> None:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise left_running(self.job, "gave up waiting")
+        time.sleep(max(min(seconds, left), 0))
+
+    def _explain(self) -> None:
+        heading = f"{self.job.name} is {self.job.status}"
+        if heading in self._told and time.monotonic() - self._told_at < _EXPLAIN_SECONDS:
+            return
+        lines = [heading, *(f"  {reason}" for reason in self.patiently(lambda: reasons(self.workspace, self.job)))]
+        for line in lines:
+            if line not in self._told:
+                self.notify(line)
+        self._told, self._told_at = lines, time.monotonic()
+
+
+def wait(
+    workspace: Workspace,
+    name: str,
+    *,
+    timeout: float | None = None,
+    successor: Successor | None = None,
+    notify: Notify = silent,
+) -> Job:
+    """The job's last attempt in its final state, whichever that is: see `Job.succeeded`.
+
+    After `timeout` seconds this raises `StillRunning`, and the job carries on.
+    """
+    watch = Watch(workspace, name, timeout=timeout, successor=successor, notify=notify)
+    for _ in watch:
+        pass
+    return watch.job
+
+
+def left_running(job: Job, cause: str) -> StillRunning:
+    fix = f"attach again with `gpuyard logs --follow {job.name}`, or stop it with `gpuyard cancel {job.name}`"
+    return StillRunning(f"{cause}; {job.name} was {job.status} and carries on", fix)
+
+
+def _existing_successor(workspace: Workspace, job: Job, notify: Notify) -> Job | None:
+    following = next((item for item in attempts(workspace, job) if item.attempt > job.attempt), None)
+    if following:
+        notify(f"{job.name} was {job.status}; attempt {following.attempt} is {following.name}")
+    return following
