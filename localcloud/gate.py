@@ -24,7 +24,7 @@ async def errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         error = CloudError(400, "InvalidRequestContent", "The request's body is not JSON.")
     except CloudError as refusal:
         error = refusal
-    body = {"error": {"code": error.code, "message": error.message, "target": None, "details": []}}
+    body = {"error": {"code": error.code, "message": error.message, "target": None, "details": None}}
     return web.json_response(body, status=error.status, headers=error.headers)
 
 

@@ -29,7 +29,9 @@ async def serve(home: Home) -> None:
     state = State(home.local / "state.sqlite")
     sockets = _listen(state)
     urls = {name: f"https://127.0.0.1:{listener.getsockname()[1]}" for name, listener in sockets.items()}
-    cloud = Cloud(home=home, state=state, issuer=connection.issuer(home), **urls)
+    cloud = Cloud(
+        home=home, state=state, issuer=connection.issuer(home), arm=urls["arm"], blob=urls["blob"], file=urls["file"]
+    )
     blob, file = storage.create(cloud)
     # In this order, so that storage is there while the scheduler starts and while it stops.
     apps = {"blob": blob, "file": file, "arm": _control_plane(cloud)}

@@ -25,6 +25,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-shared", action="store_true", help="fail, not skip, where ../shared is missing")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _loopback_only(tmp_path_factory):
     """Nothing here or in a child may leave the machine, find the user's credentials or touch the user's home."""
@@ -44,10 +48,11 @@ def _loopback_only(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared():
+def shared(request):
     folder = ROOT.parent / "shared"
     if not (folder / "azure").is_dir():
-        pytest.skip("Microsoft's schemas and sample files are not in ../shared")
+        give_up = pytest.fail if request.config.getoption("--require-shared") else pytest.skip
+        give_up("Microsoft's schemas and sample files are not in ../shared")
     return folder
 
 

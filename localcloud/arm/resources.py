@@ -48,7 +48,7 @@ async def put(cloud: Cloud, resource_id: str, body: Document) -> Document:
     old = cloud.resources.get(path.text)
     if old is None:
         _check_name(cloud, kind, path)
-    document = copy.deepcopy(body) | {
+    document: Document = copy.deepcopy(body) | {
         "id": old["id"] if old else owner + path.text[len(owner) :],
         "name": old["name"] if old else path.name,
         "type": kind.type,

@@ -84,9 +84,10 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         resource, olds = _resource(request), _values(request.old_inputs)
         found = dict(changes.differences(olds, _values(request.news)))
         replacing = [path for path in found if path in (*resource.parameters, *resource.replaces)]
-        kinds = {path: f"{change}_REPLACE" if path in replacing else change for path, change in found.items()}
+        kind_of = proto.PropertyDiff.Kind.Value
+        kinds = {path: kind_of(f"{change}_REPLACE" if path in replacing else change) for path, change in found.items()}
         return proto.DiffResponse(
-            changes="DIFF_SOME" if found else "DIFF_NONE",
+            changes=proto.DiffResponse.DIFF_SOME if found else proto.DiffResponse.DIFF_NONE,
             diffs=sorted({_top(path) for path in found}),
             replaces=sorted({_top(path) for path in replacing}),
             deleteBeforeReplace=bool(replacing) and not olds.get(_AUTO_NAMED),
