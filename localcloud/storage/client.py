@@ -1,6 +1,6 @@
 """A small synchronous client of the storage listeners, for nodes and for the service itself.
 
-It retries throttled, failed and cut requests, is safe to share between threads, and raises ServiceError with Azure's
+It rides out a restart of the listeners, is safe to share between threads, and raises ServiceError with Azure's
 status and code.
 """
 
@@ -159,7 +159,12 @@ class Client(ABC):
 
 
 _MARKER = "x-ms-meta-hdi_isfolder"
-_ALWAYS = {"x-ms-version": "2025-11-05", "x-ms-file-request-intent": "backup", "x-ms-allow-trailing-dot": "true"}
+_ALWAYS = {
+    "User-Agent": "localcloud",
+    "x-ms-version": "2025-11-05",
+    "x-ms-file-request-intent": "backup",
+    "x-ms-allow-trailing-dot": "true",
+}
 
 
 class _Container(Client):
@@ -190,7 +195,8 @@ class _Container(Client):
         if len(block) < CHUNK:
             self._send("PUT", name, headers={"x-ms-blob-type": "BlockBlob"}, body=block)
             return
-        upload, listed = time.time_ns(), []
+        upload = time.time_ns()
+        listed: list[str] = []
         while block:
             block_id = f"{upload:024}{len(listed):08}"  # Digits are base64 as they stand.
             self._send("PUT", name, {"comp": "block", "blockid": block_id}, body=block)
