@@ -1,0 +1,1 @@
+"""Stack config: its schema, its typed form and its checks."""

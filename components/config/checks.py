@@ -1,0 +1,166 @@
+"""What the schema cannot say: Azure's name rules, retired sizes, and values that contradict each other."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Network
+
+from components import naming
+from components.config.settings import Cluster, Config, Container
+from jobs.problems import suggest
+from jobs.sizes import SIZES, find_size, replacement
+
+IMAGE_BUILDER = "image-builder"
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str
+    fix: str
+    keys: tuple[str | int, ...] = ()
+    warning: bool = False
+
+
+def require(*findings: Iterable[Finding]) -> None:
+    """For a component that is used without stack config."""
+    if errors := [f"{item.message}: {item.fix}" for group in findings for item in group if not item.warning]:
+        raise ValueError("\n".join(errors))
+
+
+def check(config: Config) -> Iterator[Finding]:
+    yield from _clusters(config)
+    yield from _stores(config)
+    yield from _assets(config)
+    yield from _people(config)
+    yield from _tags(config)
+    yield from _under(address_space(config.network.address_space), "network", "addressSpace")
+    yield from _under(size(config.network.image_builder_size), "network", "imageBuilderSize")
+    if config.workspace and config.network.private:
+        fix = "remove it, and give each cluster a `subnet` of the workspace's network and `publicIp: false`"
+        yield Finding("an existing workspace keeps its own network", fix, ("network", "private"))
+
+
+def name(rule: naming.Rule, value: str) -> Iterator[Finding]:
+    if objection := rule.objection(value):
+        yield Finding(objection, f"use {rule.text}")
+
+
+def size(value: str) -> Iterator[Finding]:
+    if successor := replacement(value):
+        yield Finding(f"Azure has retired {value}", f"use {successor}")
+    elif not find_size(value):
+        nearest = suggest(value, [known.name for known in SIZES.values()])
+        fix = nearest if nearest.endswith("?") else "check that `az ml compute list-sizes` has it"
+        yield Finding(f"gpuyard does not know the size {value}, and passes it on as it is", fix, warning=True)
+
+
+def cluster(settings: Cluster, *, private: bool) -> Iterator[Finding]:
+    yield from _under(size(settings.size), "size")
+    if settings.min_nodes > settings.max_nodes > 0:
+        message = f"minNodes ({settings.min_nodes}) is above maxNodes ({settings.max_nodes})"
+        yield Finding(message, "lower the one or raise the other", ("minNodes",))
+    known = find_size(settings.size)
+    if known and known.infiniband and settings.max_nodes > 100:
+        yield Finding("an InfiniBand cluster has at most 100 nodes", "split it into several", ("maxNodes",))
+    if private and settings.public_ip:
+        yield Finding("nodes in a private network have no public address", "remove publicIp", ("publicIp",))
+    if settings.public_ip is False and not private and not settings.subnet:
+        yield Finding("nodes without a public address need a subnet", "add `subnet`", ("publicIp",))
+    # The key is not quoted back: it may be a private one, pasted by mistake.
+    if settings.ssh and not re.fullmatch(r"ssh-rsa AAAA[A-Za-z0-9+/]+=*( .*)?", settings.ssh.public_key.strip()):
+        fix = "give the line in id_rsa.pub; `ssh-keygen -t rsa -b 4096` makes one"
+        yield Finding("this is not an RSA public key", fix, ("ssh", "publicKey"))
+
+
+def address_space(value: str) -> Iterator[Finding]:
+    try:
+        space = IPv4Network(value)
+    except ValueError:
+        space = None
+    if not (space and space.is_private and 8 <= space.prefixlen <= 24):
+        yield Finding(f"{value!r} is not a private range from /8 to /24", "write it like 10.42.0.0/16")
+
+
+def _under(findings: Iterable[Finding], *keys: str) -> Iterator[Finding]:
+    return (replace(item, keys=(*keys, *item.keys)) for item in findings)
+
+
+def _clusters(config: Config) -> Iterator[Finding]:
+    private = config.network.private
+    taken = {IMAGE_BUILDER: "the private network's image builder"} if private else {}
+    for key, settings in config.clusters.items():
+        yield from _under((*name(naming.CLUSTER, key), *cluster(settings, private=private)), "clusters", key)
+        yield from _claim(taken, key, "clusters")
+
+
+def _stores(config: Config) -> Iterator[Finding]:
+    taken: dict[str, str] = {}
+    sections = {
+        "containers": config.containers,
+        "shares": config.shares,
+        "attachedContainers": config.attached_containers,
+    }
+    for section, stores in sections.items():
+        for key in stores:
+            yield from _under(name(naming.STORE, key), section, key)
+            yield from _claim(taken, key, section)
+    for key, container in config.containers.items():
+        yield from _under(_cooling(container), "containers", key)
+    for key, share in config.shares.items():
+        if not config.allow_keys:
+            message = f"share {key!r} needs an account key, which allowKeys forbids"
+            yield Finding(message, "use a container: Azure ML cannot mount a share by identity", ("shares", key))
+        if share.tier == "premium" and share.quota_gb < 100:
+            yield Finding("a premium share holds at least 100 GiB", "raise quotaGb", ("shares", key, "quotaGb"))
+    for key, attachment in config.attached_containers.items():
+        if attachment.container is not None:
+            yield from _under(name(naming.CONTAINER, attachment.container), "attachedContainers", key, "container")
+
+
+def _cooling(container: Container) -> Iterator[Finding]:
+    cool, cold = container.cool_after_days, container.cold_after_days
+    if container.tier == "premium" and (cool or cold):
+        yield Finding("premium blobs cannot move to another tier", "remove coolAfterDays and coldAfterDays", ("tier",))
+    elif container.tier == "cool" and cool:
+        yield Finding("this container is cool already", "use coldAfterDays", ("coolAfterDays",))
+    elif cool and cold and cold <= cool:
+        yield Finding("blobs would be cold before they are cool", "raise coldAfterDays", ("coldAfterDays",))
+
+
+def _assets(config: Config) -> Iterator[Finding]:
+    for section, assets in {"dataAssets": config.data_assets, "environments": config.environments}.items():
+        taken: dict[str, str] = {}
+        for key in assets:
+            yield from _under(name(naming.ASSET, key), section, key)
+            yield from _claim(taken, key, section)
+    stores = [*config.containers, *config.shares, *config.attached_containers]
+    known = {naming.datastore(store) for store in stores}
+    for key, asset in config.data_assets.items():
+        store = asset.path.partition("/")[0]
+        # An existing workspace has datastores that are not in config.
+        if naming.datastore(store) not in known and not (config.workspace and re.fullmatch(r"[\w-]+", store)):
+            fix = f"write it as STORE/PATH; {suggest(store, stores)}"
+            yield Finding(f"there is no store {store!r}", fix, ("dataAssets", key, "path"))
+
+
+def _people(config: Config) -> Iterator[Finding]:
+    types: dict[str, str] = {}
+    sections = {"admins": config.admins, "practitioners": config.practitioners, "readers": config.readers}
+    for section, people in sections.items():
+        for index, person in enumerate(people):
+            if person.id and person.type and types.setdefault(person.id.lower(), person.type) != person.type:
+                message = f"{person.id} is also listed as a {types[person.id.lower()]}"
+                yield Finding(message, "give it one type", (section, index, "type"))
+
+
+def _tags(config: Config) -> Iterator[Finding]:
+    taken = dict.fromkeys(["gpuyard-project", "gpuyard-stack"], "a tag that gpuyard sets")
+    for key in config.tags:
+        yield from _claim(taken, key, "tags")
+
+
+def _claim(taken: dict[str, str], key: str, section: str) -> Iterator[Finding]:
+    """Azure compares names without regard to case."""
+    if key.lower() in taken:
+        yield Finding(f"the name {key!r} is taken by {taken[key.lower()]}", "choose another", (section, key))
+    taken.setdefault(key.lower(), f"{section}.{key}")

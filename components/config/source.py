@@ -1,0 +1,42 @@
+"""The stack's config file. Values come from the engine; the file is read only to say where a problem stands."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pulumi
+
+from jobs.documents import yamlfile
+from jobs.problems import InputError, Location
+
+
+@dataclass(frozen=True)
+class Source:
+    file: Path
+
+    @classmethod
+    def of_stack(cls) -> "Source":
+        name = f"Pulumi.{pulumi.get_stack()}.yaml"
+        # Older engines do not send the project's folder. It is the program's, or one below it with `main: ../`.
+        root = Path(pulumi.runtime.get_root_directory() or ".")
+        found = next((file for pattern in (name, f"*/{name}") for file in sorted(root.glob(pattern))), None)
+        return cls(Path(os.path.relpath(found or name)))
+
+    @cached_property
+    def _document(self) -> yamlfile.Document | None:
+        try:
+            return yamlfile.load(self.file)
+        except InputError:  # The config may have come from the command line or from Pulumi ESC.
+            return None
+
+    def locate(self, *keys: str | int) -> Location:
+        """`keys` start with a whole config key."""
+        if self._document is None:
+            return Location(str(self.file))
+        if keys:
+            written = self._document.data.get("config") if isinstance(self._document.data, dict) else None
+            # A key in the project's own namespace may be written without it.
+            first = keys[0] if keys[0] in (written or ()) else str(keys[0]).partition(":")[2]
+            keys = (first, *keys[1:]) if len(keys) > 1 else (yamlfile.Key(first),)
+        return self._document.locate("config", *keys)

@@ -1,0 +1,144 @@
+"""A virtual network for nodes without public addresses, and private endpoints into it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from typing import Literal
+
+import pulumi
+from pulumi_azure_native import network, privatedns
+
+from components.config import checks
+from components.site import Site, segment
+
+Service = Literal["amlworkspace", "blob", "file", "registry", "vault"]
+_ZONES: dict[Service, list[str]] = {
+    "amlworkspace": ["privatelink.api.azureml.ms", "privatelink.notebooks.azure.net"],
+    "blob": ["privatelink.blob.core.windows.net"],
+    "file": ["privatelink.file.core.windows.net"],
+    "registry": ["privatelink.azurecr.io"],
+    "vault": ["privatelink.vaultcore.azure.net"],
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    label: str
+    resource_id: pulumi.Input[str]
+    service: Service
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrivateNetworkArgs:
+    site: Site
+    endpoints: Sequence[Endpoint]
+    address_space: str = "10.42.0.0/16"
+    """Nodes get the first half and endpoints the next eighth. The rest is free for gateways and CI runners."""
+
+
+class PrivateNetwork(pulumi.ComponentResource):
+    """Nothing comes in from the internet, and all that goes out leaves through one address."""
+
+    def __init__(self, name: str, args: PrivateNetworkArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        checks.require(checks.address_space(args.address_space))
+        super().__init__("gpuyard:index:PrivateNetwork", name, None, opts)
+        self._site = site = args.site
+        self._child = pulumi.ResourceOptions(parent=self)
+        self.virtual_network: pulumi.CustomResource = network.VirtualNetwork(
+            name,
+            virtual_network_name=name,
+            address_space=network.AddressSpaceArgs(address_prefixes=[args.address_space]),
+            **site.placement,
+            # Subnets and peerings are resources of their own, and other people add some.
+            opts=pulumi.ResourceOptions(parent=self, ignore_changes=["subnets", "virtualNetworkPeerings"]),
+        )
+        space = IPv4Network(args.address_space)
+        nodes = self._subnet(name, "nodes", next(space.subnets(1)), gateway=self._outbound(name))
+        # Azure refuses two changes to one network at a time.
+        private = self._subnet(name, "endpoints", list(space.subnets(3))[4], after=nodes)
+        services = sorted({endpoint.service for endpoint in args.endpoints})
+        zones = {zone: self._zone(name, zone) for service in services for zone in _ZONES[service]}
+        for endpoint in args.endpoints:
+            self._connect(f"{name}-{endpoint.label}-{endpoint.service}", endpoint, private.id, zones)
+        self.subnet_id = nodes.id
+        self.register_outputs({"networkId": self.virtual_network.id, "subnetId": self.subnet_id})
+
+    def _outbound(self, name: str) -> pulumi.Output[str]:
+        """New subnets have no way out by default, and nodes must reach Azure ML, image registries and PyPI."""
+        address = network.PublicIPAddress(
+            f"{name}-outbound",
+            public_ip_address_name=f"{name}-outbound",
+            sku=network.PublicIPAddressSkuArgs(name="Standard"),
+            public_ip_allocation_method="Static",
+            **self._site.placement,
+            opts=self._child,
+        )
+        return network.NatGateway(
+            f"{name}-outbound",
+            nat_gateway_name=f"{name}-outbound",
+            sku=network.NatGatewaySkuArgs(name="Standard"),
+            public_ip_addresses=[network.SubResourceArgs(id=address.id)],
+            **self._site.placement,
+            opts=self._child,
+        ).id
+
+    def _subnet(
+        self,
+        name: str,
+        label: str,
+        prefix: IPv4Network,
+        gateway: pulumi.Output[str] | None = None,
+        after: pulumi.Resource | None = None,
+    ) -> pulumi.CustomResource:
+        return network.Subnet(
+            f"{name}-{label}",
+            subnet_name=label,
+            resource_group_name=self._site.group_name,
+            virtual_network_name=segment(self.virtual_network.id, 8),
+            address_prefix=str(prefix),
+            default_outbound_access=False,
+            nat_gateway=None if gateway is None else network.SubResourceArgs(id=gateway),
+            private_endpoint_network_policies="Disabled",
+            private_link_service_network_policies="Disabled",
+            opts=pulumi.ResourceOptions(parent=self, depends_on=after),
+        )
+
+    def _zone(self, name: str, domain: str) -> pulumi.Output[str]:
+        placement = self._site.placement | {"location": "global"}
+        zone = privatedns.PrivateZone(f"{name}-{domain}", private_zone_name=domain, **placement, opts=self._child)
+        privatedns.VirtualNetworkLink(
+            f"{name}-{domain}",
+            virtual_network_link_name=name,
+            private_zone_name=segment(zone.id, 8),
+            virtual_network=privatedns.SubResourceArgs(id=self.virtual_network.id),
+            registration_enabled=False,
+            **placement,
+            opts=self._child,
+        )
+        return zone.id
+
+    def _connect(
+        self, name: str, target: Endpoint, subnet_id: pulumi.Output[str], zones: dict[str, pulumi.Output[str]]
+    ) -> None:
+        link = network.PrivateLinkServiceConnectionArgs(
+            name=target.service, private_link_service_id=target.resource_id, group_ids=[target.service]
+        )
+        endpoint = network.PrivateEndpoint(
+            name,
+            private_endpoint_name=name,
+            subnet=network.SubnetArgs(id=subnet_id),
+            private_link_service_connections=[link],
+            **self._site.placement,
+            opts=self._child,
+        )
+        network.PrivateDnsZoneGroup(
+            name,
+            private_dns_zone_group_name="default",
+            resource_group_name=self._site.group_name,
+            private_endpoint_name=segment(endpoint.id, 8),
+            private_dns_zone_configs=[
+                network.PrivateDnsZoneConfigArgs(name=zone.replace(".", "-"), private_dns_zone_id=zones[zone])
+                for zone in _ZONES[target.service]
+            ],
+            opts=self._child,
+        )

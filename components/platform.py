@@ -1,0 +1,190 @@
+"""The whole platform, wired from stack config.
+
+Its parts are of three kinds. What remembers is *protected*: no edit and no teardown deletes it. What is free but
+needed to reach the data is *kept*: it outlives `destroy --exclude-protected`, yet an edit may remove it. What is
+billed by the hour is *disposable*, and nothing of the other two kinds may depend on it.
+"""
+
+from typing import Any
+
+import pulumi
+from pulumi_azure_native import authorization, managedidentity
+
+from components import roles
+from components.access import Access, AccessArgs, Principal, Scope
+from components.assets import Assets, AssetsArgs
+from components.budget import MonthlyBudget, MonthlyBudgetArgs
+from components.cluster import GpuCluster, GpuClusterArgs
+from components.config.checks import IMAGE_BUILDER
+from components.config.settings import Cluster, Config
+from components.datastores import Datastores, DatastoresArgs
+from components.group import declare_site
+from components.network import Endpoint, PrivateNetwork, PrivateNetworkArgs
+from components.vault import Vault, VaultArgs
+from components.workspace import ExistingWorkspace, Workspace, WorkspaceArgs
+from jobs import outputs
+from jobs.sizes import find_size
+
+
+class TrainingPlatform(pulumi.ComponentResource):
+    description: pulumi.Output[dict[str, Any]]
+    """Export this as `platform`: it is how the `gpuyard` command finds everything."""
+
+    def __init__(self, name: str, config: Config, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("gpuyard:index:TrainingPlatform", name, None, opts)
+        self._prefix, self._config = name, config
+        self._child = pulumi.ResourceOptions(parent=self)
+        protected = pulumi.ResourceOptions(parent=self, protect=config.protect_data)
+        caller = authorization.get_client_config(opts=pulumi.InvokeOptions(parent=self))
+        if not config.admins:
+            pulumi.warn(_add_admin(caller.object_id))
+
+        # Deleting a group deletes all that is in it, protected or not.
+        stores = [*config.containers.values(), *config.shares.values()]
+        guarded = pulumi.ResourceOptions(parent=self, protect=config.protect_data or any(map(config.protects, stores)))
+        self._site = site = declare_site(name, config.location, config.tags, guarded)
+        self._workspace = self._declare_workspace(caller.tenant_id, caller.subscription_id, protected)
+        workspace_id = self._workspace.workspace_id
+        self._stores = Datastores(
+            name, DatastoresArgs(site=site, workspace_id=workspace_id, config=config), self._child
+        )
+        # Not the workspace's own vault, which holds datastore keys that jobs and people have no business reading.
+        vault = VaultArgs(site=site, tenant_id=caller.tenant_id, private=config.network.private)
+        self._secrets = Vault(f"{name}-jobs", vault, protected)
+
+        self._kept = list(self._stores.kept)
+        identity_id, cluster_access = self._declare_access()
+        self._declare_assets_and_budget()
+        self._declare_clusters(identity_id, cluster_access)
+        # A teardown leaves whatever a protected resource depends on.
+        anchor = protected.merge(pulumi.ResourceOptions(depends_on=self._kept))
+        pulumi.ComponentResource("gpuyard:index:Kept", name, None, anchor).register_outputs({})
+
+        known = pulumi.Output.all(workspace_id, self._secrets.vault_name, self._stores.description)
+        self.description = known.apply(lambda values: self._describe(*values))
+        self.register_outputs({"workspaceId": workspace_id})
+
+    def _declare_workspace(
+        self, tenant_id: str, subscription_id: str, opts: pulumi.ResourceOptions
+    ) -> Workspace | ExistingWorkspace:
+        config = self._config
+        if config.workspace:
+            return ExistingWorkspace.find(config.workspace, subscription_id, pulumi.InvokeOptions(parent=self))
+        args = WorkspaceArgs(
+            site=self._site,
+            tenant_id=tenant_id,
+            title=f"{pulumi.get_project()}/{pulumi.get_stack()}"[:255],
+            soft_delete_days=config.soft_delete_days,
+            private=config.network.private,
+            image_builder=IMAGE_BUILDER if config.network.private else None,
+        )
+        return Workspace(self._prefix, args, opts)
+
+    def _declare_access(self) -> tuple[pulumi.Output[str], Access]:
+        name, workspace = f"{self._prefix}-clusters", self._workspace
+        identity = managedidentity.UserAssignedIdentity(
+            name, resource_name_=self._site.unique(name, limit=64), **self._site.placement, opts=self._child
+        )
+        if isinstance(workspace, Workspace):
+            registry: Scope | None = Scope("registry", workspace.registry_id)
+        else:  # Labelled by its id, so that listing it under `registries` as well grants nothing twice.
+            registry = Scope.of(workspace.registry_id) if workspace.registry_id else None
+        scopes = roles.Scopes(
+            group=Scope("group", self._site.group_id),
+            workspace=Scope("workspace", workspace.workspace_id),
+            workspace_account=Scope("workspace-storage", workspace.account_id),
+            registry=registry,
+            secrets=Scope("secrets", self._secrets.vault_id),
+            blob_accounts=self._stores.blob_accounts,
+            share_accounts=self._stores.share_accounts,
+        )
+        principal = Principal("identity", identity.principal_id, "ServicePrincipal")
+        clusters = Access(name, AccessArgs(grants=roles.cluster_grants(principal, self._config, scopes)), self._child)
+        grants = roles.people_grants(self._config, scopes)
+        self._kept += [clusters, Access(f"{self._prefix}-people", AccessArgs(grants=grants), self._child)]
+        return identity.id, clusters
+
+    def _declare_assets_and_budget(self) -> None:
+        config = self._config
+        if config.data_assets or config.environments:
+            assets = AssetsArgs(
+                workspace_id=self._workspace.workspace_id, data=config.data_assets, environments=config.environments
+            )
+            stores = self._stores.holding(asset.path.partition("/")[0] for asset in config.data_assets.values())
+            self._kept.append(Assets(self._prefix, assets, pulumi.ResourceOptions(parent=self, depends_on=stores)))
+        if config.budget:
+            others = [config.workspace.split("/")[4]] if config.workspace else []
+            budget = MonthlyBudgetArgs(site=self._site, settings=config.budget, other_groups=others)
+            self._kept.append(MonthlyBudget(self._prefix, budget, self._child))
+
+    def _declare_network(self, workspace: Workspace) -> PrivateNetwork:
+        endpoints = [
+            Endpoint("workspace", workspace.workspace_id, "amlworkspace"),
+            Endpoint("workspace", workspace.account_id, "blob"),
+            Endpoint("workspace", workspace.account_id, "file"),
+            Endpoint("workspace", workspace.vault_id, "vault"),
+            Endpoint("workspace", workspace.registry_id, "registry"),
+            Endpoint("secrets", self._secrets.vault_id, "vault"),
+            *(Endpoint(account.label, account.id, "blob") for account in self._stores.blob_accounts),
+            *(Endpoint(account.label, account.id, "file") for account in self._stores.share_accounts),
+        ]
+        space = self._config.network.address_space
+        args = PrivateNetworkArgs(site=self._site, endpoints=endpoints, address_space=space)
+        network = PrivateNetwork(self._prefix, args, self._child)
+        self._kept.append(network.virtual_network)  # With it stay the peerings and subnets that others have added.
+        return network
+
+    def _declare_clusters(self, identity_id: pulumi.Output[str], access: Access) -> None:
+        workspace, network = self._workspace, None
+        opts = pulumi.ResourceOptions(parent=self, depends_on=[access])
+        if isinstance(workspace, Workspace) and self._config.network.private:
+            network = self._declare_network(workspace)
+            opts.depends_on = [access, network]
+        elif isinstance(workspace, Workspace):
+            opts.deleted_with = workspace.resource  # Not in a network of ours, which the nodes must leave first.
+        for cluster_name, settings in self._clusters().items():
+            args = GpuClusterArgs(
+                workspace_id=workspace.workspace_id,
+                location=workspace.location,
+                cluster_name=cluster_name,
+                settings=settings,
+                identity_id=identity_id,
+                private_subnet_id=network.subnet_id if network else None,
+                tags=self._site.tags,
+            )
+            GpuCluster(f"{self._prefix}-{cluster_name.lower()}", args, opts)
+
+    def _clusters(self) -> dict[str, Cluster]:
+        network = self._config.network
+        builder = {IMAGE_BUILDER: Cluster(size=network.image_builder_size, max_nodes=1)} if network.private else {}
+        return self._config.clusters | builder
+
+    def _describe(self, workspace_id: str, vault: str, stores: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        clusters = {
+            name: outputs.Cluster(
+                size=size.name if (size := find_size(item.size)) else item.size,
+                min_nodes=item.min_nodes,
+                max_nodes=item.max_nodes,
+                idle_seconds=item.idle_seconds,
+                spot=item.spot,
+                ssh_user=item.ssh.user if item.ssh else None,
+            )
+            for name, item in self._clusters().items()
+        }
+        return outputs.Platform(
+            stack=pulumi.get_stack(),
+            workspace_id=workspace_id,
+            location=self._workspace.location,
+            clusters=clusters,
+            datastores={name: outputs.Store(**store) for name, store in stores.items()},
+            secrets_vault=vault,
+            exhaustive=isinstance(self._workspace, Workspace),
+        ).to_output()
+
+
+def _add_admin(caller: str) -> str:
+    return (
+        "no admin is listed, and owning a subscription gives no access to data. To add yourself, run:\n"
+        f'  pulumi config set-all --path --plaintext "gpuyard:admins[0].id={caller}" '
+        '--plaintext "gpuyard:admins[0].type=User"'
+    )
