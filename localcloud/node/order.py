@@ -29,7 +29,6 @@ class Place:
     path: str = ""
     token: str | None = field(default=None, repr=False)
     key: str | None = field(default=None, repr=False)
-    sas: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,19 +53,13 @@ class Environment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
-    name: str
-    home: str
-    """GPUYARD_HOME, for tools, environments and the certificate."""
+class Task:
+    """What to run."""
+
     command: str
     """With its `${{...}}` still in it, and the `$[[...]]` of optional inputs already settled."""
-    artifacts: Place
-    """`ExperimentRun/dcid.NAME`: gets the logs, `./outputs` and `./logs`."""
-    code: Place | None = None
     values: dict[str, str] = field(default_factory=dict)
     """Literals by placeholder, such as `inputs.lr` and `search_space.size`."""
-    inputs: dict[str, Data] = field(default_factory=dict)
-    outputs: dict[str, Data] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     """The job's own and the service's (MLflow, managed identity). The runner adds those of ranks, paths and TLS."""
     environment: Environment = Environment()
@@ -76,6 +69,20 @@ class Order:
     workers: int | None = None
     """TensorFlow only. By default one on each node."""
     parameter_servers: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order(Task):
+    """A task, and where its files are."""
+
+    name: str
+    home: str
+    """GPUYARD_HOME, for tools, environments and the certificate."""
+    artifacts: Place
+    """`ExperimentRun/dcid.NAME`: gets the logs, `./outputs` and `./logs`."""
+    code: Place | None = None
+    inputs: dict[str, Data] = field(default_factory=dict)
+    outputs: dict[str, Data] = field(default_factory=dict)
 
     def write(self, file: Path) -> None:
         write_private(file, {"version": VERSION, **asdict(self)})
@@ -87,7 +94,8 @@ class Order:
             fields[key] = _place(fields[key])
         for key in ("inputs", "outputs"):
             fields[key] = {name: Data(**data | {"place": _place(data["place"])}) for name, data in fields[key].items()}
-        return cls(**fields | {"environment": Environment(**fields["environment"])})
+        fields["environment"] = Environment(**fields["environment"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,72 @@
+"""`python -m localcloud.node ORDER RESULT`, as two processes, so that whichever is killed, the other clears up.
+
+The keeper is the one that the scheduler knows. Its child, the worker, runs the attempt.
+"""
+
+import os
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from localcloud.node.attempt import Attempt
+from localcloud.node.family import Family
+from localcloud.node.order import Order, Outcome
+
+SIGNALS: dict[int, Outcome] = {signal.SIGTERM: "Canceled", signal.SIGINT: "Canceled", signal.SIGUSR1: "Evicted"}
+
+
+def main(order_file: Path, result_file: Path) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # Until each of the two has its handlers.
+    order = Order.read(order_file)
+    # Not under GPUYARD_HOME: paths go into commands unquoted, and that of a Unix socket must be short.
+    scratch = Path(tempfile.mkdtemp(prefix="job-")).resolve()
+    keeper_gone, keeper_alive = os.pipe()
+    family = Family()
+    try:
+        if worker := os.fork():
+            _keep(worker)
+        else:
+            os.close(keeper_alive)
+            os.setsid()  # A signal to the keeper's whole group must not take both.
+            family = Family()
+            attempt = Attempt(order, scratch, family)
+            _listen(attempt, keeper_gone)
+            attempt.run().write(result_file)
+    finally:
+        family.kill()
+        _remove(scratch)
+
+
+def _keep(worker: int) -> None:
+    for number in SIGNALS:
+        signal.signal(number, lambda received, _frame: os.kill(worker, received))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    os.waitpid(worker, 0)
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+
+
+def _listen(attempt: Attempt, keeper_gone: int) -> None:
+    def evict_when_abandoned() -> None:
+        select.select([sys.stdin, keeper_gone], [], [])
+        os.kill(os.getpid(), signal.SIGUSR1)
+
+    threading.Thread(target=evict_when_abandoned, daemon=True).start()
+    for number in SIGNALS:
+        signal.signal(number, lambda received, _frame: attempt.stop(SIGNALS[received]))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+
+
+def _remove(scratch: Path) -> None:
+    for folder, _, _ in os.walk(scratch):
+        with suppress(OSError):
+            Path(folder).chmod(0o700)  # Read-only mounts, above all.
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,84 @@
+"""Starts the ranks, by themselves or under mpirun, and tells how they ended."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+from localcloud.node.order import Result
+from localcloud.node.ranks import LOOPBACK, Rank
+
+BASH = "/bin/bash"
+MPIRUN_LOG = "system_logs/mpirun.txt"
+
+_MPIRUN = [
+    *("--allow-run-as-root", "--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--stdin", "none"),
+    *("--mca", "pml", "ob1", "--mca", "btl", "self,sm"),
+    *("--prtemca", "prte_if_include", LOOPBACK, "--prtemca", "oob_tcp_if_include", LOOPBACK),
+]
+
+
+class Launch:
+    def __init__(self, folder: Path, logs: Path) -> None:
+        self._folder = folder
+        self._logs = logs
+        self._ranks: list[Rank] = []
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._under_mpirun = False
+        # Each rank adds a line as it ends, so the first failure is known however late we look.
+        self._exits = folder / "exits"
+        folder.mkdir()
+        self._exits.touch()
+
+    def add(self, rank: Rank, command: str, variables: dict[str, str], work: Path) -> None:
+        run = ["env", "--", *(f"{name}={value}" for name, value in variables.items()), BASH, "-c", command]
+        log, exits, folder = (shlex.quote(str(path)) for path in (self._logs / rank.log, self._exits, work))
+        script = [
+            "exec 2>/dev/null",  # Bash would report a killed rank by quoting it, tokens and all.
+            f"cd {folder} && {shlex.join(run)} </dev/null >>{log} 2>&1",
+            f'code=$?; echo "{rank.number} $code" >>{exits}; exit $code',
+        ]
+        (self._folder / str(rank.number)).write_text("\n".join(script), encoding="utf-8")
+        self._ranks.append(rank)
+
+    def start(self, open_mpi: Path | None) -> None:
+        if open_mpi:
+            self._under_mpirun = True
+            own_script = f'exec {BASH} {shlex.quote(str(self._folder))}/"$OMPI_COMM_WORLD_RANK"'
+            self._spawn([open_mpi / "bin/mpirun", *_MPIRUN, "-n", str(len(self._ranks)), BASH, "-c", own_script])
+        else:
+            for rank in self._ranks:
+                self._spawn([BASH, self._folder / str(rank.number)])
+
+    def result(self) -> Result | None:
+        """None while the job runs."""
+        codes = [process.poll() for process in self._started]
+        exits = {int(rank): int(code) for rank, code in map(str.split, self._exits.read_text("ascii").splitlines())}
+        if not self._under_mpirun:  # A rank that kills its whole process group leaves no line.
+            exits |= {rank: 128 - code for rank, code in enumerate(codes) if code and rank not in exits}
+        for number, code in exits.items():
+            if code:
+                log = self._ranks[number].log
+                message = f"Execution failed. User process 'bash' {_ending(code)}. Rank {number} was first; see {log}."
+                return Result("Failed", message, number, code, log)
+        if all(rank.number in exits for rank in self._ranks if rank.awaited):
+            return Result("Completed")
+        if self._under_mpirun and codes[0] is not None:
+            message = f"mpirun exited with code {codes[0]} before its ranks had finished. See {MPIRUN_LOG}."
+            return Result("Failed", message, exit_code=codes[0], log=MPIRUN_LOG)
+        return None
+
+    def _spawn(self, command: list[str | Path]) -> None:
+        with (self._logs / MPIRUN_LOG if self._under_mpirun else Path(os.devnull)).open("ab") as log:
+            variables = {"PATH": os.defpath, "HOME": str(self._folder), "TMPDIR": str(self._folder)}
+            self._started.append(
+                subprocess.Popen(
+                    command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+                )
+            )
+
+
+def _ending(code: int) -> str:
+    names = {128 + number: number.name for number in signal.Signals}
+    return f"exited with status code {code}" + (f" ({names[code]})" if code in names else "")
