@@ -12,7 +12,7 @@ LONGEST = timedelta(hours=8)
 EXPERIMENT = "gpuyard-warm"
 _ENVIRONMENT = "azureml://registries/azureml/environments/sklearn-1.5/labels/latest"
 _UNTIL = "gpuyard.warm.until"
-# Its value holds the day of expiry, so that the search before each submit never meets the placeholders of the past.
+# Its value holds the week of expiry, so that the search before each submit never meets the placeholders of the past.
 _KEY = "gpuyard.warm"
 
 
@@ -36,7 +36,7 @@ def warm(workspace: Workspace, cluster: str, seconds: float, *, nodes: int = 1, 
         "resources": {"instanceCount": nodes},
         "distribution": {"distributionType": "PyTorch", "processCountPerInstance": 1},
         "limits": {"jobLimitsType": "Command", "timeout": f"PT{round(seconds) + 60}S"},
-        "properties": {_KEY: _marker(state.name, until), _UNTIL: until.isoformat()},
+        "properties": {_KEY: _week(until), _UNTIL: until.isoformat()},
     }
     return Job.from_arm(workspace.put(path("jobs", name), {"properties": properties}))
 
@@ -54,10 +54,11 @@ def check_warmth(seconds: float) -> None:
         raise InputError("nodes can be kept warm for 1s to 8h", "for longer, raise minNodes in the stack's config")
 
 
-def placeholders(workspace: Workspace, cluster: str) -> list[Job]:
+def placeholders(workspace: Workspace, cluster: str | None = None) -> list[Job]:
+    """Those that have not ended, on one cluster or on all."""
     now = datetime.now(UTC)
-    markers = {_marker(cluster, time) for time in (now, now + LONGEST)}
-    return [job for marker in markers for job in jobs_with(workspace, _KEY, marker) if not job.finished]
+    found = (job for week in {_week(now), _week(now + LONGEST)} for job in jobs_with(workspace, _KEY, week))
+    return [job for job in found if not job.finished and (cluster is None or job.cluster == cluster)]
 
 
 def release(workspace: Workspace, cluster: str) -> list[Job]:
@@ -69,5 +70,5 @@ def warm_until(job: Job) -> datetime | None:
     return parse_time(job.properties.get(_UNTIL))
 
 
-def _marker(cluster: str, until: datetime) -> str:
-    return f"{cluster.lower()}-{until:%Y%m%d}"
+def _week(time: datetime) -> str:
+    return f"{time:%G-W%V}"

@@ -61,9 +61,13 @@ class Run:
         return max((end - self.started).total_seconds(), 0)
 
     @property
+    def is_sweep(self) -> bool:
+        return bool(self.body.get("runType") == "hyperdrive")
+
+    @property
     def is_parent(self) -> bool:
         """Whether it is a sweep or a pipeline, whose work is done by its children."""
-        return (self.body.get("runType") or "").lower() in ("hyperdrive", "azureml.pipelinerun")
+        return self.is_sweep or self.body.get("runType") == "azureml.PipelineRun"
 
     @property
     def original(self) -> str:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
-from jobs.problems import InputError, ServiceError, suggest
+from jobs.problems import InputError, Notify, ServiceError, silent, suggest
 
 WAITING = ("NotStarted", "Starting", "Provisioning", "Preparing", "Queued")
 FINAL = ("Completed", "Failed", "Canceled")
@@ -18,8 +18,8 @@ RUN = "gpuyard.run"
 """Job property: the name of the first attempt."""
 ATTEMPT = "gpuyard.attempt"
 """Job property: which attempt this is, counting from 1."""
-CHECKPOINTS = "gpuyard.checkpoints"
-"""Job property: the name of the output that holds checkpoints."""
+RETRIES = "gpuyard.retries"
+"""Job property: how many attempts may follow the first."""
 COMMIT = "mlflow.source.git.commit"
 DIRTY = "azureml.git.dirty"
 
@@ -88,6 +88,18 @@ class Job:
     def attempt(self) -> int:
         number = self.properties.get(ATTEMPT) or ""
         return int(number) if number.isdecimal() else 1
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Each input's value, or its URI."""
+        given = self.definition.get("inputs") or {}
+        return {name: str(dig(item, "uri") or dig(item, "value") or "") for name, item in given.items()}
+
+    @property
+    def commit(self) -> str | None:
+        """The git commit, shortened, with `+` if the working tree had changes."""
+        commit = self.properties.get(COMMIT)
+        return commit and commit[:10] + "+" * (self.properties.get(DIRTY) == "True")
 
     def summary(self) -> dict[str, Any]:
         """The fields that `--json` prints."""
@@ -177,10 +189,13 @@ def attempts(workspace: Workspace, job: Job) -> list[Job]:
     return sorted(found.values(), key=lambda item: item.attempt)
 
 
-def latest_attempt(workspace: Workspace, name: str) -> Job:
+def latest_attempt(workspace: Workspace, name: str, notify: Notify = silent) -> Job:
     """The job, or the last attempt that took its place."""
     job = get_job(workspace, name)
-    return attempts(workspace, job)[-1] if job.finished and not job.succeeded else job
+    if job.finished and (last := attempts(workspace, job)[-1]).name != name:
+        notify(f"{name} was followed by attempt {last.attempt}, {last.name}")
+        return last
+    return job
 
 
 def cancel(workspace: Workspace, name: str) -> Job:

@@ -10,10 +10,11 @@ from jobs.tracking.job import Job, attempts, get_job
 from jobs.tracking.reasons import reasons
 
 Successor = Callable[[Workspace, Job, Notify], Job | None]
-"""Given a job that ended without success, the attempt that takes its place, if any."""
+"""Given a finished job, the attempt that takes its place, if any. Even a Completed sweep can have lost trials."""
 
 OUTAGE_SECONDS = 300
 _EXPLAIN_SECONDS = 2
+_STOP_SECONDS = 600
 
 T = TypeVar("T")
 
@@ -51,10 +52,15 @@ class Watch:
                 # Quick while the job is young, since most mistakes end it early.
                 self._sleep(polled + min(0.25 + (polled - began) / 30, self._slowest) - time.monotonic())
                 self.job = self.patiently(lambda: get_job(self.workspace, self.job.name))
-            elif self.job.succeeded or not (following := self.patiently(self._following)):
+            elif not (following := self.patiently(self._following)):
                 return
             else:
                 self.job = following
+
+    def to_end(self) -> Job:
+        for _ in self:
+            pass
+        return self.job
 
     def patiently(self, step: Callable[[], T]) -> T:
         """Ride out a lost network or a failing service: a wait of days should outlast a few minutes of either."""
@@ -103,14 +109,17 @@ def wait(
 
     After `timeout` seconds this raises `StillRunning`, and the job carries on.
     """
-    watch = Watch(workspace, name, timeout=timeout, successor=successor, notify=notify)
-    for _ in watch:
-        pass
-    return watch.job
+    return Watch(workspace, name, timeout=timeout, successor=successor, notify=notify).to_end()
 
 
-def left_running(job: Job, cause: str) -> StillRunning:
-    fix = f"attach again with `gpuyard logs --follow {job.name}`, or stop it with `gpuyard cancel {job.name}`"
+def stopped(workspace: Workspace, job: Job) -> Job:
+    """Wait for a job that has been asked to stop. Nothing is resubmitted."""
+    return job if job.finished else wait(workspace, job.name, timeout=_STOP_SECONDS, successor=lambda *_: None)
+
+
+def left_running(job: Job, cause: str, options: str = "") -> StillRunning:
+    target = job.name + options
+    fix = f"attach again with `gpuyard logs --follow {target}`, or stop it with `gpuyard cancel {target}`"
     return StillRunning(f"{cause}; {job.name} was {job.status} and carries on", fix)
 
 

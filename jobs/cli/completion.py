@@ -1,0 +1,25 @@
+"""Shell completion of names that only the workspace knows."""
+
+from collections.abc import Callable
+
+import click
+
+from jobs.problems import GpuyardError
+
+
+def _names(collection: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+        from jobs.cloud.workspace import connect
+
+        try:
+            # One page only: someone is waiting at the prompt.
+            page = connect(context.params.get("stack")).get(collection)
+        except GpuyardError:
+            return []
+        return [item["name"] for item in page.get("value") or [] if item["name"].startswith(typed)]
+
+    return complete
+
+
+job_names = _names("jobs")
+cluster_names = _names("computes")

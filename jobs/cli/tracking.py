@@ -1,0 +1,172 @@
+"""`list`, `show`, `logs`, `wait`, `cancel` and `download`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from jobs.cli.completion import job_names
+from jobs.cli.following import attach, conclude, save, show_log, timeout_option, to_option
+from jobs.cli.options import example, json_option, stack_option, yes_option
+from jobs.cli.output import confirm, note, show_json, show_table
+from jobs.cli.times import SINCE, time_text
+from jobs.cli.views import overview_json, show_overview
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+name_argument = click.argument("name", shell_complete=job_names)
+step_option = click.option("--step", "--trial", metavar="NAME", help="One step of a pipeline, or one trial of a sweep.")
+
+
+def filter_options(command: F) -> F:
+    """The filters of `list_jobs`, under their own names."""
+    for option in (
+        click.option("--since", type=SINCE, help="Only jobs created since a date (2027-01-31) or within an age (7d)."),
+        click.option("--tag", "tags", multiple=True, metavar="KEY[=VALUE]", help="Only jobs with this tag."),
+        click.option("--user", help="Only jobs of people whose name contains this."),
+        click.option("--experiment", help="Only jobs of this experiment."),
+        click.option("--cluster", help="Only jobs on this cluster."),
+        click.option("--status", multiple=True, help="A status such as Running, or waiting, active or finished."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("list", epilog=example("gpuyard list --status active", "gpuyard list --cluster gpu --since 7d --json"))
+@filter_options
+@click.option("--archived", is_flag=True, help="Include archived jobs.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
+@stack_option
+@json_option
+def list_command(stack: str | None, as_json: bool, limit: int | None, **filters: Any) -> None:
+    """List jobs, newest first."""
+    from jobs.cloud.workspace import connect
+    from jobs.tracking.job import list_jobs
+
+    found = list_jobs(connect(stack), **filters)[:limit]
+    if as_json:
+        show_json([job.summary() for job in found])
+    elif not found:
+        note("no job matches" if any(filters.values()) else "there are no jobs yet; start one with `gpuyard run`")
+    else:
+        rows = []
+        for job in found:
+            status = job.status + (f" (attempt {job.attempt})" if job.attempt > 1 else "")
+            created = time_text(job.created)
+            rows.append([job.name, status, job.kind, job.experiment, job.cluster, job.nodes, created, job.created_by])
+        show_table(["NAME", "STATUS", "TYPE", "EXPERIMENT", "CLUSTER", "NODES", "CREATED", "BY"], rows)
+
+
+@click.command(epilog=example("gpuyard show digits-7k2m"))
+@name_argument
+@stack_option
+@json_option
+def show(name: str, stack: str | None, as_json: bool) -> None:
+    """Show a job: its state, why it waits or failed, its attempts, steps and metrics."""
+    from jobs.cloud.workspace import connect
+    from jobs.tracking.overview import overview
+
+    found = overview(connect(stack), name)
+    if as_json:
+        show_json(overview_json(found))
+    else:
+        show_overview(found)
+
+
+@click.command(epilog=example("gpuyard logs digits-7k2m --follow", "gpuyard logs digits-7k2m --all | grep loss"))
+@name_argument
+@click.option("--follow", "-f", is_flag=True, help="Stream until the job ends, and exit as `wait` does.")
+@click.option("--rank", type=click.IntRange(min=0), metavar="N", help="The process to read. Default: 0.")
+@click.option("--all", "every_rank", is_flag=True, help="Read every rank, each line marked with its own.")
+@step_option
+@timeout_option
+@stack_option
+def logs(
+    name: str,
+    follow: bool,
+    rank: int | None,
+    every_rank: bool,
+    step: str | None,
+    timeout: float | None,
+    stack: str | None,
+) -> None:
+    """Print a job's log, or stream it. Ctrl-C leaves the job running."""
+    from jobs.cloud.workspace import connect
+    from jobs.tracking.job import latest_attempt
+    from jobs.tracking.logs import log_text
+
+    if every_rank and rank is not None:
+        raise click.UsageError("give --rank or --all, not both")
+    if timeout is not None and not follow:
+        raise click.UsageError("--timeout needs --follow")
+    workspace, rank = connect(stack), None if every_rank else rank or 0
+    job = latest_attempt(workspace, name, note)
+    if follow:
+        conclude(workspace, attach(workspace, job.name, timeout=timeout, rank=rank, step=step))
+    else:
+        show_log(log_text(workspace, job, rank, step, note))
+
+
+@click.command(epilog=example("gpuyard wait digits-7k2m --timeout 2h && gpuyard download digits-7k2m"))
+@name_argument
+@timeout_option
+@stack_option
+@json_option
+def wait(name: str, timeout: float | None, stack: str | None, as_json: bool) -> None:
+    """Wait for a job to end. Only Completed exits 0.
+
+    A preempted job that has retries left is resubmitted while this runs.
+    """
+    from jobs.cloud.workspace import connect
+
+    workspace = connect(stack)
+    job = attach(workspace, name, timeout=timeout, stream=False)
+    if as_json:
+        show_json(job.summary())
+    conclude(workspace, job)
+
+
+@click.command(epilog=example("gpuyard cancel digits-7k2m"))
+@click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=job_names)
+@click.option("--no-wait", is_flag=True, help="Return as soon as Azure has the request.")
+@yes_option
+@stack_option
+@json_option
+def cancel(names: tuple[str, ...], no_wait: bool, yes: bool, stack: str | None, as_json: bool) -> None:
+    """Stop jobs, and wait until they have stopped."""
+    from jobs.cloud.workspace import connect
+    from jobs.tracking.job import latest_attempt, request_cancel
+    from jobs.tracking.waiting import stopped
+
+    workspace = connect(stack)
+    found = {job.name: job for job in (latest_attempt(workspace, name, note) for name in names)}
+    if active := [name for name, job in found.items() if not job.finished]:
+        confirm(f"Cancel {', '.join(active)}?", yes)
+    found |= {name: request_cancel(workspace, found[name]) for name in active}
+    if not no_wait:
+        found |= {name: stopped(workspace, found[name]) for name in active}
+    if as_json:
+        show_json([job.summary() for job in found.values()])
+        return
+    for name, job in found.items():
+        click.echo(f"{name} is {job.status}" if name in active else f"{name} had already ended: {job.status}")
+
+
+@click.command(epilog=example("gpuyard download digits-7k2m --to model", "gpuyard download nightly-3f --step train"))
+@name_argument
+@to_option
+@click.option("--output", "outputs", multiple=True, metavar="NAME", help="Only this named output. May be repeated.")
+@step_option
+@click.option("--unfinished", is_flag=True, help="Take what there is now of a job that still runs.")
+@stack_option
+@json_option
+def download(name: str, to: Path | None, stack: str | None, as_json: bool, **choices: Any) -> None:
+    """Download a job's logs, ./outputs and named outputs; of a sweep, the best trial's."""
+    from jobs.cloud.workspace import connect
+
+    result = save(connect(stack), name, to, **choices)
+    if as_json:
+        show_json(result)
