@@ -1,0 +1,83 @@
+"""What Azure ML refuses when a job is submitted. Anything else goes wrong only on the node."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from localcloud.cloud import Cloud
+from localcloud.errors import unsupported
+from localcloud.ml import bodies
+from localcloud.scheduler import environments, outputs, sampling, sweeps
+from localcloud.scheduler.assets import Assets
+from localcloud.scheduler.clusters import cluster_of
+from localcloud.scheduler.places import Places
+from localcloud.scheduler.refusals import invalid
+from localcloud.scheduler.steps import Steps, Upstream
+from localcloud.state import Document
+
+MAX_MPI_NODES = 100
+MAX_NESTING = 10
+
+
+def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[str, Document]:
+    """Returns where the job's outputs might be, so that the steps that read them can be checked in turn."""
+    kind = job.get("jobType")
+    if kind not in ("Command", "Sweep", "Pipeline"):
+        raise unsupported(f"{kind} jobs") if kind else invalid("Request is invalid: properties.jobType is required.")
+    if job.get("distribution", {}) == {"distributionType": "Ray"}:
+        raise unsupported("the Ray distribution")
+    bodies.check(kind, job)
+    places = Places(cloud, workspace)
+    for item in job.get("inputs", {}).values():
+        if "uri" in item:
+            places.resolve(item["uri"])
+    if kind == "Pipeline":
+        _admit_steps(cloud, workspace, job, depth)
+    elif kind == "Sweep":
+        _admit_space(job)
+        _admit_command(cloud, workspace, sweeps.trial_job(job, {}))
+    else:
+        _admit_command(cloud, workspace, job)
+    return outputs.locate(places, "name", job)
+
+
+def _admit_command(cloud: Cloud, workspace: str, job: Document) -> None:
+    cluster_of(cloud, workspace, job)
+    environments.definition(cloud, workspace, job["environmentId"])
+    if "codeId" in job:
+        Assets(cloud.state).referenced(workspace, "codes", job["codeId"])
+    distribution = job.get("distribution", {})
+    if distribution.get("distributionType") == "Mpi":
+        if "processCountPerInstance" not in distribution:
+            raise invalid("An MPI job needs processCountPerInstance.")
+        if job.get("resources", {}).get("instanceCount", 1) > MAX_MPI_NODES:
+            raise invalid(f"An MPI job may have at most {MAX_MPI_NODES} nodes.")
+
+
+def _admit_space(job: Document) -> None:
+    allowed = {"Grid": ("choice",), "Bayesian": ("choice", "uniform", "quniform")}
+    algorithm = sweeps.algorithm(job)
+    for name, (kind, arguments) in job["searchSpace"].items():
+        if kind not in allowed.get(algorithm, sampling.ARGUMENTS):
+            raise invalid(f"{algorithm} sampling does not support {kind}, which '{name}' uses.")
+        try:
+            sampling.check(kind, arguments)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            raise invalid(f"The {kind} of '{name}' needs {', '.join(sampling.ARGUMENTS[kind])}.") from None
+    if algorithm == "Bayesian" and "earlyTermination" in job:
+        raise invalid("Bayesian sampling does not support early termination.")
+
+
+def _admit_steps(cloud: Cloud, workspace: str, job: Document, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise invalid(f"Pipelines may be nested at most {MAX_NESTING} deep.")
+    steps = Steps(Assets(cloud.state), workspace, job)
+    try:
+        order = [*TopologicalSorter({name: steps.needs(name) for name in job["jobs"]}).static_order()]
+    except CycleError as error:
+        raise invalid(f"The pipeline has a cycle: {' -> '.join(error.args[1])}.") from None
+    upstream: Upstream = {}
+    for name in filter(job["jobs"].__contains__, order):
+        try:
+            step = steps.job(name, upstream)
+        except (AttributeError, KeyError, TypeError) as error:  # ARM has no schema for what is inside a step.
+            raise invalid(f"The step '{name}' or its component is malformed: {error!r}.") from None
+        upstream[name] = admit(cloud, workspace, step, depth + 1)

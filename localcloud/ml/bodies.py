@@ -1,0 +1,46 @@
+"""Reading a request's body, and refusing one of the wrong shape."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from aiohttp import web
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from localcloud.scheduler.refusals import invalid
+from localcloud.state import Document
+
+
+async def read(request: web.Request) -> Document:
+    """To Azure, a null is the same as a missing key."""
+    body = await request.json()
+    if not isinstance(body, dict):
+        raise invalid("The request's body must be a JSON object.")
+    return dict(_without_nulls(body))
+
+
+async def properties(request: web.Request) -> Document:
+    found = (await read(request)).get("properties")
+    if not isinstance(found, dict):
+        raise invalid("The request's body must have properties.")
+    return found
+
+
+def check(schema: str, value: Document) -> None:
+    if error := best_match(Draft202012Validator(_schemas()[schema]).iter_errors(value)):
+        place = ".".join(["properties", *map(str, error.absolute_path)])
+        limit = f"breaks {error.validator}: {error.validator_value}"
+        raise invalid(f"Request is invalid: {place} {limit if len(error.message) > 200 else error.message}.")
+
+
+@cache
+def _schemas() -> Any:
+    return yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value

@@ -1,0 +1,70 @@
+"""What all of Azure ML's routes need from a request."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from localcloud.arm import resources
+from localcloud.arm.kinds import WORKSPACE
+from localcloud.clock import timestamp
+from localcloud.cloud import CALLER, CLOUD
+from localcloud.identity import Caller
+from localcloud.scheduler.core import Scheduler
+from localcloud.scheduler.refusals import invalid
+from localcloud.state import Document
+
+SCHEDULER = web.AppKey("scheduler", Scheduler)
+WS = f"/subscriptions/{{workspace:(?i:[^/]+/resourceGroups/[^/]+/providers/{WORKSPACE}/[^/]+)}}"
+PAGE = 50
+
+Item = TypeVar("Item")
+
+
+def workspace_of(request: web.Request) -> Document:
+    return resources.require(request.app[CLOUD], f"/subscriptions/{request.match_info['workspace']}")
+
+
+def workspace_id(request: web.Request) -> str:
+    """As it was spelt when created."""
+    return str(workspace_of(request)["id"])
+
+
+def authorized(request: web.Request, action: str) -> str:
+    """The workspace's id, if the caller may do this there. Only the data plane must ask: ARM checks for itself."""
+    workspace = workspace_id(request)
+    request.app[CLOUD].access.require(request[CALLER], f"{WORKSPACE}/{action}", workspace)
+    return workspace
+
+
+def number(request: web.Request, key: str, default: int) -> int:
+    text = request.query.get(key, str(default))
+    if not text.isdecimal():
+        raise invalid(f"The parameter {key} must be a whole number.")
+    return int(text)
+
+
+def page(request: web.Request, items: Sequence[Item], show: Callable[[Item], Document]) -> web.Response:
+    skip = number(request, "$skip", 0)
+    return partial_page(request, [*map(show, items[skip : skip + PAGE])], skip + PAGE if items[skip + PAGE :] else None)
+
+
+def partial_page(request: web.Request, value: list[Document], skip: int | None, **more: Any) -> web.Response:
+    link = None if skip is None else str(request.url.update_query({"$skip": skip}))
+    return web.json_response({"value": value, "nextLink": link, **more})
+
+
+def in_view(request: web.Request, properties: Document) -> bool:
+    view = request.query.get("listViewType", "ActiveOnly")
+    return view == "All" or properties.get("isArchived", False) == (view == "ArchivedOnly")
+
+
+def envelope(resource_id: str, properties: Document | None, created: float, user: str) -> Document:
+    segments = resource_id.split("/")[7:]
+    return {
+        "id": resource_id,
+        "name": segments[-1],
+        "type": "/".join(["Microsoft.MachineLearningServices", *segments[::2]]),
+        "properties": properties,
+        "systemData": {"createdAt": timestamp(created), "createdBy": Caller(user).name, "createdByType": "User"},
+    }

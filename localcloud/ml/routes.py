@@ -1,0 +1,26 @@
+"""Adds Azure ML to the control plane."""
+
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from localcloud.arm.kinds import WORKSPACE
+from localcloud.cloud import CLOUD
+from localcloud.ml import assets, computes, history, jobs, schedules
+from localcloud.ml.exchange import SCHEDULER
+from localcloud.scheduler.core import Scheduler
+
+
+def install(app: web.Application) -> None:
+    cloud = app[CLOUD]
+    scheduler = app[SCHEDULER] = Scheduler(cloud)
+    computes.install(cloud, scheduler)
+    cloud.on_delete[WORKSPACE].append(scheduler.delete_workspace)
+    for area in (jobs, history, assets, computes, schedules):
+        app.add_routes(area.routes)
+    app.cleanup_ctx.append(_run_scheduler)
+
+
+async def _run_scheduler(app: web.Application) -> AsyncIterator[None]:
+    async with app[SCHEDULER].running():
+        yield

@@ -1,0 +1,1 @@
+"""Decides what runs when: queues and nodes, sweeps, pipelines and schedules, and the records that they keep."""

@@ -1,0 +1,49 @@
+"""What a job's environment means on this machine."""
+
+import uuid
+
+from localcloud.arm import ids
+from localcloud.clock import timestamp
+from localcloud.cloud import Cloud
+from localcloud.node.order import Environment
+from localcloud.scheduler.assets import Assets
+from localcloud.state import Document
+
+_REGISTRY = "Microsoft.ContainerRegistry/registries"
+
+
+def definition(cloud: Cloud, workspace: str, reference: str) -> Document:
+    """A curated or registry environment is known only by its name."""
+    if reference.startswith("azureml://registries/") or "AzureML-" in reference:
+        return {"image": reference}
+    return Assets(cloud.state).referenced(workspace, "environments", reference)
+
+
+def prepare(cloud: Cloud, workspace: str, reference: str) -> Environment:
+    found = definition(cloud, workspace, reference)
+    if found.get("condaFile") or found.get("build"):
+        _attach_registry(cloud, workspace)
+    image = found.get("image") or "the image of a Docker build context"
+    return Environment(image=image, conda=found.get("condaFile") or None, python=cloud.switches.get("python"))
+
+
+def _attach_registry(cloud: Cloud, workspace_id: str) -> None:
+    """Azure creates one for the first image that it builds, behind the back of whoever declared the workspace."""
+    workspace = cloud.resources.get(workspace_id)
+    if workspace is None or workspace["properties"].get("containerRegistry"):
+        return
+    name = uuid.uuid4().hex
+    registry = f"{ids.parse(workspace_id).owner}/providers/{_REGISTRY}/{name}"
+    document = {
+        "id": registry,
+        "name": name,
+        "type": _REGISTRY,
+        "location": workspace["location"],
+        "sku": {"name": "Basic"},
+        "tags": {},
+        "properties": {"provisioningState": "Succeeded"},
+        "systemData": {"createdAt": timestamp()},
+    }
+    cloud.resources.put(registry, document)
+    workspace["properties"]["containerRegistry"] = registry
+    cloud.resources.put(workspace_id, workspace)

@@ -1,0 +1,77 @@
+"""Turn a command's record into the order that a node can carry out without asking anything more."""
+
+import json
+
+from localcloud.cloud import Cloud
+from localcloud.identity import ARM, Caller
+from localcloud.node.order import Data, Order
+from localcloud.scheduler import environments
+from localcloud.scheduler.assets import Assets
+from localcloud.scheduler.identities import data_identity, managed_identity, tracking_identity
+from localcloud.scheduler.placeholders import settle_optional
+from localcloud.scheduler.places import ARTIFACTS, Places
+from localcloud.scheduler.pools import nodes_wanted
+from localcloud.scheduler.runs import Run
+from localcloud.state import Document
+
+
+def order_for(cloud: Cloud, run: Run) -> Order:
+    job, places, caller = run.job, Places(cloud, run.workspace), data_identity(cloud, run)
+    given = job.get("inputs", {})
+    literals = {name: item["value"] for name, item in given.items() if item["jobInputType"] == "literal"}
+    code = Assets(cloud.state).referenced(run.workspace, "codes", job["codeId"]) if "codeId" in job else None
+    distribution = job.get("distribution", {})
+
+    def data(kind: str, uri: str, item: Document, default_mode: str) -> Data:
+        return Data(type=kind, uri=uri, mode=item.get("mode", default_mode), place=places.open(uri, caller))
+
+    return Order(
+        name=run.name,
+        home=str(cloud.home.root),
+        command=settle_optional(job["command"], given),
+        artifacts=places.in_datastore(ARTIFACTS, run.artifacts, caller),
+        code=places.snapshot(code["codeUri"]) if code else None,
+        values={f"inputs.{name}": value for name, value in literals.items()}
+        | {f"search_space.{name}": value for name, value in run.parameters.items()},
+        inputs={
+            name: data(item["jobInputType"], places.resolve(item["uri"]), item, "ReadOnlyMount")
+            for name, item in given.items()
+            if name not in literals
+        },
+        outputs={
+            name: data(output["type"], output["uri"], job["outputs"][name], "ReadWriteMount")
+            for name, output in run.outputs.items()
+        },
+        variables=_variables(cloud, run),
+        environment=environments.prepare(cloud, run.workspace, job["environmentId"]),
+        nodes=nodes_wanted(run),
+        distribution=distribution.get("distributionType"),
+        processes_per_node=distribution.get("processCountPerInstance", 1),
+        workers=distribution.get("workerCount"),
+        parameter_servers=distribution.get("parameterServerCount", 0),
+    )
+
+
+def _variables(cloud: Cloud, run: Run) -> dict[str, str]:
+    _, _, subscription, _, group, *_, workspace = run.workspace.split("/")
+    variables = {
+        "AZUREML_RUN_ID": run.name,
+        "AZUREML_ROOT_RUN_ID": run.root,
+        "AZUREML_ARM_SUBSCRIPTION": subscription,
+        "AZUREML_ARM_RESOURCEGROUP": group,
+        "AZUREML_ARM_WORKSPACE_NAME": workspace,
+        "AZUREML_ARM_PROJECT_NAME": run.experiment,
+        "MLFLOW_RUN_ID": run.name,
+        "MLFLOW_EXPERIMENT_NAME": run.experiment,
+        "MLFLOW_TRACKING_URI": f"{cloud.arm}/mlflow/v1.0{run.workspace}",
+        "MLFLOW_TRACKING_TOKEN": cloud.issuer.token(tracking_identity(run.workspace), ARM),
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        **{f"AZUREML_SWEEP_{name}": value for name, value in run.parameters.items()},
+    }
+    if managed := managed_identity(cloud, run):
+        variables["MSI_ENDPOINT"] = f"{cloud.arm}/msi/token"
+        variables["MSI_SECRET"] = cloud.issuer.token(Caller(managed["principalId"]), ARM)
+        if "clientId" in managed:
+            variables["DEFAULT_IDENTITY_CLIENT_ID"] = managed["clientId"]
+    own = run.job.get("environmentVariables", {})
+    return variables | {name: value if isinstance(value, str) else json.dumps(value) for name, value in own.items()}
