@@ -1,6 +1,7 @@
 """The real Pulumi engine, kept apart from the user's own login, state and plug-ins."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,22 +38,27 @@ def backend(home: Home) -> str:
 
 
 def select_stack(home: Home, project: Path, notify: Notify) -> None:
-    run(home, project, ["stack", "select", "--create", STACK], notify, quiet=True)
+    _run(home, project, ["stack", "select", "--create", STACK], notify)
 
 
-def run(home: Home, project: Path, arguments: list[str], notify: Notify, *, quiet: bool = False) -> None:
-    command = ["pulumi", "-C", str(project / STACK), "--non-interactive", *arguments]
+def deploy(home: Home, project: Path, notify: Notify) -> None:
+    select_stack(home, project, notify)
+    notify("Deploying the local stack with `pulumi up`")
+    for line in _run(home, project, ["up", "--yes", "--suppress-outputs"], notify).splitlines():
+        notify(line)
+
+
+def _run(home: Home, project: Path, arguments: list[str], notify: Notify) -> str:
+    """Pulumi's closing report, without its line for each resource."""
+    command = ["pulumi", "-C", str(project / STACK), "--non-interactive", "--color=never", *arguments]
     environment = os.environ | variables(home, notify)
-    lines = []
-    with subprocess.Popen(
+    result = subprocess.run(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as engine:
-        assert engine.stdout
-        for line in engine.stdout:
-            lines.append(line)
-            if not quiet:
-                notify(line.rstrip())
-    if engine.returncode:
-        output = "".join(lines)
-        kind = ServiceError if "Status=" in output else InputError
-        raise kind(f"`pulumi {arguments[0]}` failed" + (f":\n{output.strip()}" if quiet else ""))
+    )
+    last_run = result.stdout.rpartition(f"Updating ({STACK}):")[2]
+    report = re.search(r"^(Diagnostics|Resources):.*", last_run, re.MULTILINE | re.DOTALL)
+    text = re.sub(r"\n+", "\n", report[0] if report else last_run).strip()
+    if result.returncode:
+        kind = ServiceError if "Status=" in text else InputError
+        raise kind(f"`pulumi {arguments[0]}` failed\n{text}")
+    return text

@@ -41,7 +41,7 @@ def up(python: Path | None, allow_setup: bool) -> None:
     """Start the local cloud and deploy the project's `local` stack."""
     from jobs.project.rehearsal import bring_up
 
-    bring_up(None, {"python": python and str(python.absolute()), "allow_setup": allow_setup or None}, note)
+    bring_up({"python": python and str(python.absolute()), "allow_setup": allow_setup or None}, note)
     note("The local stack is up. Try `gpuyard run SPEC`, and stop with `gpuyard local down`.")
 
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def _rpc(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_rpc
     def GetPluginInfo(self, _request: Any) -> Any:
-        return proto.PluginInfo()
+        return proto.PluginInfo(version=metadata.version("pulumi-azure-native"))
 
     @_rpc
     def Cancel(self, _request: Any) -> Any:
@@ -72,8 +73,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         resource, olds, news = _resource(request), _values(request.olds), _values(request.news)
         naming = resource.parameters[-1]
         if naming not in news:
+            logical = request.urn.split("::", 3)[3]
             digest = hashlib.sha256(request.randomSeed).hexdigest()
-            random = str(uuid.UUID(digest[:32])) if "Authorization" in resource.path else request.name + digest[:8]
+            random = str(uuid.UUID(digest[:32])) if "Authorization" in resource.path else logical + digest[:8]
             news |= {naming: olds.get(naming) or random, _AUTO_NAMED: True}
         if resource.located and "location" not in news and (location := olds.get("location") or self._location):
             news["location"] = location
@@ -98,7 +100,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_rpc
     def Create(self, request: Any) -> Any:
         if request.preview:
-            return proto.CreateResponse(properties=request.properties)
+            return proto.CreateResponse(properties=_predicted(_values(request.properties)))
         resource, inputs = _resource(request), _values(request.properties)
         resource_id = resource.id(inputs)
         if not resource.singleton and self._find(resource, resource_id, inputs):
@@ -121,7 +123,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         if request.preview:
             # Like the real provider, promise only the outputs that no update can change.
             stable = {key: value for key, value in _values(request.olds).items() if key in ("name", "location")}
-            return proto.UpdateResponse(properties=_struct(stable | inputs))
+            return proto.UpdateResponse(properties=_predicted(stable | inputs))
         return proto.UpdateResponse(properties=_struct(self._put(resource, request.id, inputs)))
 
     @_rpc
@@ -177,6 +179,11 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
 def _resource(request: Any) -> Resource:
     return catalog.resource(request.urn.split("::")[2].rpartition("$")[2])
+
+
+def _predicted(inputs: Values) -> struct_pb2.Struct:
+    """A preview's outputs. An identity comes back in another shape than it is given, so it stays unknown."""
+    return _struct({key: value for key, value in inputs.items() if key != "identity"})
 
 
 def _top(path: str) -> str:
