@@ -2,8 +2,12 @@
 
 import pulumi
 
+from components.bootstrap import CiBootstrap, CiBootstrapArgs
 from components.config.reading import read_config
 from components.platform import TrainingPlatform
 
 config = read_config()
-pulumi.export("platform", TrainingPlatform("gpuyard", config).description)
+if config.bootstrap:
+    pulumi.export("ci", CiBootstrap("gpuyard", CiBootstrapArgs.of(config)).description)
+else:
+    pulumi.export("platform", TrainingPlatform("gpuyard", config).description)

@@ -1,6 +1,6 @@
 """Role assignments."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -78,7 +78,7 @@ class Access(pulumi.ComponentResource):
     def __init__(self, name: str, args: AccessArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("gpuyard:index:Access", name, None, opts)
         for label, grant in {grant.label: grant for grant in args.grants}.items():
-            self._assign(f"{name}-{label}", grant)
+            self._assign(f"{name}-{label.removeprefix(f'{name}-')}", grant)
         self.register_outputs({})
 
     def _assign(self, name: str, grant: Grant) -> None:
@@ -98,3 +98,10 @@ class Access(pulumi.ComponentResource):
             condition_version="2.0" if grant.condition else None,
             opts=pulumi.ResourceOptions(parent=self),
         )
+
+
+def warn_without_admin(admins: Sequence[Person], caller_id: str) -> None:
+    if not admins:
+        pairs = " ".join(f'--plaintext "gpuyard:admins[0].{pair}"' for pair in (f"id={caller_id}", "type=User"))
+        reason = "no admin is listed, and owning a subscription gives no access to data"
+        pulumi.warn(f"{reason}. To add yourself, run:\n  pulumi config set-all --path {pairs}")

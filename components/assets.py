@@ -30,7 +30,7 @@ class Assets(pulumi.ComponentResource):
         for asset, data in args.data.items():
             store, _, path = data.path.partition("/")
             uri = f"azureml://datastores/{naming.datastore(store)}/paths/{path}"
-            kinds = {
+            kinds: dict[str, type[ml.UriFolderDataVersionArgs | ml.UriFileDataVersionArgs | ml.MLTableDataArgs]] = {
                 "uri_folder": ml.UriFolderDataVersionArgs,
                 "uri_file": ml.UriFileDataVersionArgs,
                 "mltable": ml.MLTableDataArgs,

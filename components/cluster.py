@@ -12,7 +12,6 @@ from components import naming
 from components.config import checks
 from components.config.settings import Cluster
 from components.site import segment
-from jobs.sizes import find_size
 
 # A cluster cannot change these. The provider would send an update, which Azure may accept and then ignore.
 _FIXED = [
@@ -80,14 +79,13 @@ def _nodes(args: GpuClusterArgs) -> ml.AmlComputePropertiesArgs:
     settings = args.settings
     subnet = settings.subnet or args.private_subnet_id
     public = args.private_subnet_id is None and settings.public_ip is not False
-    size = find_size(settings.size)
     login = None
     if settings.ssh:
         login = ml.UserAccountCredentialsArgs(
             admin_user_name=settings.ssh.user, admin_user_ssh_public_key=settings.ssh.public_key.strip()
         )
     return ml.AmlComputePropertiesArgs(
-        vm_size=size.name if size else settings.size,
+        vm_size=settings.size.upper(),
         vm_priority="LowPriority" if settings.spot else "Dedicated",
         os_type="Linux",
         scale_settings=ml.ScaleSettingsArgs(

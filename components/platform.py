@@ -8,17 +8,18 @@ billed by the hour is *disposable*, and nothing of the other two kinds may depen
 from typing import Any
 
 import pulumi
-from pulumi_azure_native import authorization, managedidentity
+from pulumi_azure_native import authorization
 
 from components import roles
-from components.access import Access, AccessArgs, Principal, Scope
+from components.access import Access, AccessArgs, Scope, warn_without_admin
 from components.assets import Assets, AssetsArgs
 from components.budget import MonthlyBudget, MonthlyBudgetArgs
 from components.cluster import GpuCluster, GpuClusterArgs
 from components.config.checks import IMAGE_BUILDER
-from components.config.settings import Cluster, Config
+from components.config.settings import Cluster, Config, Container, Share
 from components.datastores import Datastores, DatastoresArgs
 from components.group import declare_site
+from components.identity import Identity, IdentityArgs
 from components.network import Endpoint, PrivateNetwork, PrivateNetworkArgs
 from components.vault import Vault, VaultArgs
 from components.workspace import ExistingWorkspace, Workspace, WorkspaceArgs
@@ -36,11 +37,10 @@ class TrainingPlatform(pulumi.ComponentResource):
         self._child = pulumi.ResourceOptions(parent=self)
         protected = pulumi.ResourceOptions(parent=self, protect=config.protect_data)
         caller = authorization.get_client_config(opts=pulumi.InvokeOptions(parent=self))
-        if not config.admins:
-            pulumi.warn(_add_admin(caller.object_id))
+        warn_without_admin(config.admins, caller.object_id)
 
         # Deleting a group deletes all that is in it, protected or not.
-        stores = [*config.containers.values(), *config.shares.values()]
+        stores: list[Container | Share] = [*config.containers.values(), *config.shares.values()]
         guarded = pulumi.ResourceOptions(parent=self, protect=config.protect_data or any(map(config.protects, stores)))
         self._site = site = declare_site(name, config.location, config.tags, guarded)
         self._workspace = self._declare_workspace(caller.tenant_id, caller.subscription_id, protected)
@@ -81,10 +81,8 @@ class TrainingPlatform(pulumi.ComponentResource):
         return Workspace(self._prefix, args, opts)
 
     def _declare_access(self) -> tuple[pulumi.Output[str], Access]:
-        name, workspace = f"{self._prefix}-clusters", self._workspace
-        identity = managedidentity.UserAssignedIdentity(
-            name, resource_name_=self._site.unique(name, limit=64), **self._site.placement, opts=self._child
-        )
+        name, config, workspace = f"{self._prefix}-clusters", self._config, self._workspace
+        identity = Identity(name, IdentityArgs(site=self._site), self._child)
         if isinstance(workspace, Workspace):
             registry: Scope | None = Scope("registry", workspace.registry_id)
         else:  # Labelled by its id, so that listing it under `registries` as well grants nothing twice.
@@ -98,11 +96,12 @@ class TrainingPlatform(pulumi.ComponentResource):
             blob_accounts=self._stores.blob_accounts,
             share_accounts=self._stores.share_accounts,
         )
-        principal = Principal("identity", identity.principal_id, "ServicePrincipal")
-        clusters = Access(name, AccessArgs(grants=roles.cluster_grants(principal, self._config, scopes)), self._child)
-        grants = roles.people_grants(self._config, scopes)
-        self._kept += [clusters, Access(f"{self._prefix}-people", AccessArgs(grants=grants), self._child)]
-        return identity.id, clusters
+        clusters = Access(
+            name, AccessArgs(grants=roles.cluster_grants(identity.principal, config, scopes)), self._child
+        )
+        people = Access(f"{self._prefix}-people", AccessArgs(grants=roles.people_grants(config, scopes)), self._child)
+        self._kept += [clusters, people]
+        return identity.identity_id, clusters
 
     def _declare_assets_and_budget(self) -> None:
         config = self._config
@@ -180,11 +179,3 @@ class TrainingPlatform(pulumi.ComponentResource):
             secrets_vault=vault,
             exhaustive=isinstance(self._workspace, Workspace),
         ).to_output()
-
-
-def _add_admin(caller: str) -> str:
-    return (
-        "no admin is listed, and owning a subscription gives no access to data. To add yourself, run:\n"
-        f'  pulumi config set-all --path --plaintext "gpuyard:admins[0].id={caller}" '
-        '--plaintext "gpuyard:admins[0].type=User"'
-    )

@@ -1,3 +1,5 @@
+# The passphrase is empty, so this is no secret. Without it, Pulumi would rewrite the file.
+encryptionsalt: v1:4ua7j0SFO1o=:v1:iU1tXgs7h/Bq76Hz:JOFTx/x9+QhPRQvsl+1d4cmOKk1cWw==
 config:
   azure-native:location: eastus
   gpuyard:admins:

@@ -95,7 +95,7 @@ def _clusters(config: Config) -> Iterator[Finding]:
 
 def _stores(config: Config) -> Iterator[Finding]:
     taken: dict[str, str] = {}
-    sections = {
+    sections: dict[str, Iterable[str]] = {
         "containers": config.containers,
         "shares": config.shares,
         "attachedContainers": config.attached_containers,
@@ -128,7 +128,7 @@ def _cooling(container: Container) -> Iterator[Finding]:
 
 
 def _assets(config: Config) -> Iterator[Finding]:
-    for section, assets in {"dataAssets": config.data_assets, "environments": config.environments}.items():
+    for section, assets in (("dataAssets", list(config.data_assets)), ("environments", list(config.environments))):
         taken: dict[str, str] = {}
         for key in assets:
             yield from _under(name(naming.ASSET, key), section, key)

@@ -68,11 +68,15 @@ def parse(values: Mapping[str, str], source: Source, secret: list[str]) -> tuple
 def _check_keys(values: Mapping[str, str], source: Source, secret: list[str]) -> Iterator[Problem]:
     if not values.get(LOCATION):
         yield Problem("no region is set", f"run `pulumi config set {LOCATION} eastus`", source.locate())
+    bootstrap = f"{NAMESPACE}:bootstrap" in values
     for key in values:
         namespace, _, name = key.partition(":")
         if namespace == NAMESPACE and key in secret:
             fix = "store it as plain config; values that jobs must keep secret go in `gpuyard secret set`"
             yield Problem(f"{key} is encrypted, but would stand in plain text in the state", fix, source.locate(key))
+        elif namespace == NAMESPACE and bootstrap and name not in ("bootstrap", "admins", "tags", "protectData"):
+            fix = "keep the platform and gpuyard:bootstrap in separate stacks"
+            yield Problem(f"{key} would be ignored: a bootstrap stack deploys no platform", fix, source.locate(key))
         elif namespace not in (NAMESPACE, "pulumi") and name in SCHEMA["properties"]:
             yield Problem(f"{key} would be ignored", f"rename it to {NAMESPACE}:{name}", source.locate(key))
 
@@ -93,9 +97,10 @@ def _decode(key: str, text: str) -> Any:
 def _present(data: Any, keys: Keys) -> bool:
     """False for a required key that is missing, of which the schema has already complained."""
     for key in keys:
-        if not isinstance(data, dict | list) or (isinstance(data, dict) and key not in data):
+        try:
+            data = data[key]
+        except (LookupError, TypeError):
             return False
-        data = data[key]  # type: ignore[call-overload]
     return True
 
 
