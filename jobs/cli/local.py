@@ -118,6 +118,7 @@ def set_switches(switches: tuple[str, ...]) -> None:
 
     try:
         changes = {name: yaml.safe_load(value) for name, value in (item.split("=", 1) for item in switches)}
-    except (ValueError, yaml.YAMLError):
+        json.dumps(changes)
+    except (TypeError, ValueError, yaml.YAMLError):
         raise InputError("cannot read the switches", "write each as NAME=VALUE, such as throttle=0.2") from None
     show_json(daemon.control(Home(), "PATCH", "/local/switches", changes))
