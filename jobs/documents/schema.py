@@ -72,8 +72,8 @@ def _explain(error: "ValidationError", locate: Locate) -> Iterator[Problem]:
         for key in rule:
             if key not in value and suggest(key, rule) not in typos:
                 about = schema.get("properties", {}).get(key, {}).get("description")
-                fix = f"add `{key}:`" + (f" ({about.rstrip('.')})" if about else "")
-                yield Problem(f"key {key!r} is missing{inside}", fix, locate(*keys))
+                add = f"add `{key}:`" + (f" ({about.rstrip('.')})" if about else "")
+                yield Problem(f"key {key!r} is missing{inside}", add, locate(*keys))
     elif branches := _fitting_branches(error):
         for inner in branches:
             yield from _explain(inner, locate)

@@ -1,4 +1,8 @@
-"""Read a YAML or JSON file as JSON-like data that remembers where each value stands."""
+"""Read a YAML or JSON file as JSON-like data that remembers where each value stands and how it was typed.
+
+YAML 1.1 turns `012` into 10, `no` into false and `12:30:00` into 45000, yet leaves `1e-5` as text. Here only decimal
+numbers, true, false and null are special, and keys are always text.
+"""
 
 import os
 import re
@@ -10,7 +14,6 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from jobs.documents import scalars
 from jobs.problems import InputError, Location, Problem
 
 MAX_BYTES = 1_000_000
@@ -21,6 +24,11 @@ Keys = tuple[str | int, ...]
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
+_WORDS = dict.fromkeys(["", "~", "null", "Null", "NULL"]) | {
+    spelling: word == "true" for word in ("true", "false") for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,100}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _QUOTE = 'a value that holds ": " or starts with one of {[*&!%@` needs quotes'
 
 
@@ -34,6 +42,7 @@ class _Node(NamedTuple):
     children: "dict[Any, tuple[Any, _Node]]"
     """For each key or index, where its entry starts and its value."""
     depth: int = 0
+    text: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,13 @@ class Document:
             entry, node = node.children[key]
             mark = entry if isinstance(key, Key) or node.children or node.data is None else node.start
         return _place(self.file, mark)
+
+    def text(self, *keys: str | int) -> str:
+        """The scalar under `keys` as it was typed: `3.10` where the data holds 3.1."""
+        node = self._root
+        for key in keys:
+            node = node.children[key][1]
+        return node.text
 
     def _search(self, text: str, mark: Any) -> Location | None:
         lines = self._source.decode("utf-8-sig", "replace").splitlines()[mark.line :] if mark else []
@@ -93,9 +109,16 @@ def parse(source: bytes, file: str) -> Document:
     return Document(file, root.data, builder.warnings, root, source)
 
 
-def dump(data: Any) -> str:
+def scalar(text: str) -> Any:
+    """What `text` means when it stands without quotes."""
+    if text in _WORDS:
+        return _WORDS[text]
+    return int(text) if _INTEGER.fullmatch(text) else float(text) if _DECIMAL.fullmatch(text) else text
+
+
+def dump(data: Any, sort_keys: bool = False) -> str:
     """YAML that means the same to `load` as to a YAML 1.1 reader."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=1 << 20)
 
 
 class _Builder:
@@ -131,7 +154,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._count(1 + len(event.value) // 100, depth, event)
             is_text = event.tag.endswith(("str", "!")) if event.tag else event.style
-            node = _Node(event.value if is_text else scalars.read(event.value), event.start_mark, {})
+            node = _Node(event.value if is_text else scalar(event.value), event.start_mark, {}, text=event.value)
         else:
             self._count(1, depth, event)
             is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -150,11 +173,10 @@ class _Builder:
         merged: dict[Any, tuple[Any, _Node]] = {}
         own: dict[Any, tuple[Any, _Node]] = {}
         for event in self._inside():
-            name = self._node(event, depth).data
-            if isinstance(name, dict | list):
+            name = self._node(event, depth)
+            if isinstance(name.data, dict | list):
                 raise self._error("a key must be plain text", _QUOTE, event)
-            key = event.value if isinstance(event, yaml.ScalarEvent) else scalars.spell(name)
-            value = self._node(next(self.events), depth)
+            key, value = name.text, self._node(next(self.events), depth)
             if key == "<<" and not getattr(event, "style", None):
                 merged |= self._merge(value, event)
                 continue
@@ -210,9 +232,8 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_data(self, data: Any) -> yaml.Node:
         if isinstance(data, str):
-            style = "|" if "\n" in data else None if isinstance(scalars.read(data), str) else "'"
+            style = "|" if "\n" in data else None if isinstance(scalar(data), str) else "'"
             # Other readers take these for line ends unless they are escaped.
             style = '"' if re.search("[\x85\u2028\u2029]", data) else style
             return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
-        plain = {scalars.TypedInt: int, scalars.TypedFloat: float}.get(type(data))
-        return super().represent_data(plain(data) if plain else data)
+        return super().represent_data(data)

@@ -1,0 +1,1 @@
+"""A `Spec` as the request that Azure ML takes."""

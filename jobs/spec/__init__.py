@@ -1,0 +1,1 @@
+"""A job file, from YAML to a checked `Spec`."""

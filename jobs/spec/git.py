@@ -1,0 +1,48 @@
+"""Record which commit a job was sent from."""
+
+import re
+import subprocess
+from copy import deepcopy
+from pathlib import Path
+
+from jobs.spec.model import Spec
+from jobs.spec.sources import at
+
+
+def with_commit(spec: Spec) -> Spec:
+    """`spec`, with the properties that the studio and MLflow show as a job's source. The spec's own come first."""
+    found = _source(spec.path.parent)
+    if not found or not isinstance(at(spec.data, spec.job_keys), dict):
+        return spec
+    data = deepcopy(spec.data)
+    job = at(data, spec.job_keys)
+    job["properties"] = found | job.get("properties", {})
+    return spec.with_data(data)
+
+
+def _source(folder: Path) -> dict[str, str]:
+    if not any((item / ".git").exists() for item in (folder, *folder.parents)):
+        return {}
+    lines = _git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", ".").splitlines()
+    header = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
+    found = {
+        "mlflow.source.git.repoURL": _public(_git(folder, "ls-remote", "--get-url").strip()),
+        "mlflow.source.git.branch": header.get("branch.head"),
+        "mlflow.source.git.commit": header.get("branch.oid"),
+        "azureml.git.dirty": str(len(lines) > len(header)) if header else None,
+    }
+    # Git writes `(detached)` and `(initial)` where there is no branch or no commit.
+    return {key: value for key, value in found.items() if value and not value.startswith("(")}
+
+
+def _public(url: str) -> str:
+    """A token may stand as the user, as the password or in the query."""
+    return re.split("[?#]", re.sub(r"^([\w+.:-]+://)?.*@", r"\1", url))[0]
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
+    try:
+        return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""

@@ -1,0 +1,46 @@
+"""A loaded job file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from jobs.documents.yamlfile import Keys
+from jobs.problems import Location, Problem
+from jobs.spec.scopes import Scope, scopes
+from jobs.spec.sources import Sources
+from jobs.spec.units import Unit
+
+Kind = Literal["command", "sweep", "pipeline", "schedule"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    path: Path
+    kind: Kind
+    data: dict[str, Any]
+    """Plain Azure ML YAML: the files that it names are inlined, local paths are absolute and each `type` is stated."""
+    options: dict[str, Any]
+    """The `gpuyard:` key."""
+    warnings: list[Problem]
+    sources: Sources
+
+    def locate(self, *keys: str | int) -> Location:
+        """Where the value under `keys` was written: in the file, in a file that it names, or in a `--set`."""
+        return self.sources.locate(*keys)
+
+    @property
+    def job_keys(self) -> Keys:
+        """The place of the job in `data`. Only a schedule has it below the top."""
+        return ("create_job",) if self.kind == "schedule" else ()
+
+    def scopes(self) -> Iterator[Scope]:
+        """The job, and each step at any depth."""
+        return scopes(self.data, self.job_keys)
+
+    def units(self) -> list[Unit]:
+        """Each thing that runs on nodes."""
+        return [Unit(scope) for scope in self.scopes() if not scope.steps]
+
+    def with_data(self, data: dict[str, Any], warnings: Iterable[Problem] = ()) -> "Spec":
+        return replace(self, data=data, warnings=[*self.warnings, *warnings])

@@ -1,0 +1,51 @@
+"""A spec is put together from its file, the files that it names and `--set`. This records what came from where."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jobs.documents.yamlfile import Document, Keys
+from jobs.problems import Location
+
+
+class Origin(NamedTuple):
+    document: Document | None
+    """None for text that was given with `--set`."""
+    depth: int
+    """How many keys lead from the top of the spec to the top of the document."""
+    folder: Path
+    """What relative paths start from."""
+    option: str | None = None
+    """The `--set KEY` that gave the value."""
+    text: str = ""
+
+
+@dataclass
+class Sources:
+    origins: dict[Keys, Origin] = field(default_factory=dict)
+
+    def of(self, keys: Keys) -> Origin:
+        return next(self.origins[keys[:end]] for end in range(len(keys), -1, -1) if keys[:end] in self.origins)
+
+    def replace(self, keys: Keys, origin: Origin) -> None:
+        self.origins = {at: old for at, old in self.origins.items() if at[: len(keys)] != keys} | {keys: origin}
+
+    def locate(self, *keys: str | int) -> Location:
+        origin = self.of(keys)
+        if origin.option or origin.document is None:
+            return Location(str(origin.option))
+        return origin.document.locate(*keys[origin.depth :])
+
+    def typed(self, keys: Keys) -> str:
+        origin = self.of(keys)
+        return origin.document.text(*keys[origin.depth :]) if origin.document else origin.text
+
+
+def at(data: Any, keys: Keys) -> Any:
+    """The value under `keys`, or None."""
+    for key in keys:
+        if isinstance(data, dict):
+            data = data.get(key)
+        else:
+            data = data[key] if isinstance(data, list) and isinstance(key, int) and key < len(data) else None
+    return data
