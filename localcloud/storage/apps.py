@@ -1,7 +1,5 @@
 """The applications behind the blob and file listeners."""
 
-import asyncio
-
 import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -42,7 +40,7 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await handler(request)
     except CloudError as error:
         return refusal(error)
-    except (ConnectionError, asyncio.IncompleteReadError, aiohttp.ClientError):
+    except (ConnectionError, aiohttp.ClientError):
         # The caller or Azurite went away in the middle of a body. Whoever still listens must not take it for whole.
         if request.transport:
             request.transport.abort()

@@ -20,7 +20,7 @@ from localcloud.errors import CloudError, unsupported
 from localcloud.identity import TENANT
 from localcloud.storage import batch, containers, sas
 from localcloud.storage.azurite import Azurite
-from localcloud.storage.calls import BLOB, Call, Front, refusal, tags, xml
+from localcloud.storage.calls import BLOB, Call, Front, invalid_range, refusal, tags, xml
 from localcloud.storage.permission import Need, authorize, bearer, remember_delegator, require_role
 
 _ON_BLOBS = {
@@ -92,8 +92,8 @@ class Blobs:
         if call.level == "c":
             query["maxresults"] = str(call.page_size)
         headers = {name: value for name, value in call.headers.items() if name.lower() not in _NOT_SENT}
-        if call.method == "PUT" and "sig" in call.query and "w" not in call.query["sp"] and "comp" not in query:
-            headers["If-None-Match"] = "*"  # Leave to create is not leave to overwrite.
+        if _creates_only(call):
+            headers["If-None-Match"] = "*"
         return await self._azurite.send(
             call.method, call.scope, quote(call.name), urlencode(query, quote_via=quote), headers, body
         )
@@ -142,14 +142,18 @@ class Blobs:
         return xml(f"<UserDelegationKey>{tags(**dict(zip(names, values, strict=True)), Value=key)}</UserDelegationKey>")
 
 
+def _creates_only(call: Call) -> bool:
+    return call.operation == "PUT" and "sig" in call.query and "w" not in call.query["sp"]
+
+
 async def _relay(request: web.Request, call: Call, reply: aiohttp.ClientResponse) -> web.StreamResponse:
     headers = _headers(reply)
+    if reply.status == 409 and _creates_only(call):
+        raise CloudError(403, "UnauthorizedBlobOverwrite", "This request is not authorized to perform blob overwrites.")
     if call.method == "GET" and reply.ok:
         # Azurite is kinder than Azure twice: it serves the range just past the end, and offers digests unasked.
         if reply.status == 206 and not reply.content_length:
-            raise CloudError(
-                416, "InvalidRange", "The range specified is invalid for the current size of the resource."
-            )
+            raise invalid_range()
         stored = reply.status == 200 and "x-ms-blob-content-md5" in headers
         if not stored and call.headers.get("x-ms-range-get-content-md5") != "true":
             headers.popall("Content-MD5", None)

@@ -127,3 +127,11 @@ def xml(body: str, status: int = 200, headers: Mapping[str, str] | None = None) 
 def refusal(error: CloudError) -> web.Response:
     body = f"<Error>{tags(Code=error.code, Message=error.message)}</Error>"
     return xml(body, error.status, error.headers | {"x-ms-error-code": error.code})
+
+
+def invalid_header(header: str) -> CloudError:
+    return CloudError(400, "InvalidHeaderValue", f"The value of an HTTP header is not in the correct format: {header}.")
+
+
+def invalid_range() -> CloudError:
+    return CloudError(416, "InvalidRange", "The range specified is invalid for the current size of the resource.")

@@ -50,7 +50,7 @@ class Share:
         return entry
 
     def children(self, folder: Document) -> list[Document]:
-        return sorted(self._entries.children(self._key(folder["path"])), key=lambda entry: entry["path"])
+        return self._entries.children(self._key(folder["path"]))
 
     def make_folder(self, path: str, headers: dict[str, str]) -> Document:
         if old := self.find(path):
