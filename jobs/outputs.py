@@ -27,6 +27,8 @@ class Store:
     account: str
     name: str
     read_only: bool = False
+    attached: bool = False
+    """It belongs to someone else: the stack only points to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
