@@ -1,7 +1,7 @@
 """Azure's role-based access control, for the built-in roles that matter here."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 
@@ -33,6 +33,8 @@ class Role:
     actions: tuple[str, ...] = ()
     not_actions: tuple[str, ...] = ()
     data_actions: tuple[str, ...] = ()
+    condition: str | None = None
+    """That of the assignment through which a caller holds it."""
 
     def allows(self, action: str) -> bool:
         if action in _DATA_ACTIONS:  # Not even Owner's "*" covers these.
@@ -76,6 +78,7 @@ ROLES = {
         "Key Vault Secrets Officer", ("Microsoft.KeyVault/*/read",), (), (f"{_SECRETS}/*",)
     ),
     "4633458b-17de-408a-b874-0445c86b69e6": Role("Key Vault Secrets User", data_actions=(GET_SECRET,)),
+    "12338af0-0e69-4776-bea7-57ae8d297424": Role("Key Vault Crypto User"),
     "a68e7c17-0ab2-4c09-9a58-125dae29748c": Role("Key Vault Purge Operator"),
     "7f951dda-4ed3-4680-a7ca-43fe172d538d": Role("AcrPull", ("Microsoft.ContainerRegistry/registries/pull/read",)),
     "8311e382-0749-4cb8-b61a-304f252e45ec": Role("AcrPush", ("Microsoft.ContainerRegistry/registries/pu*",)),
@@ -103,7 +106,7 @@ class Access:
                 grant = assignment["properties"]
                 age = time.time() - datetime.fromisoformat(grant["createdOn"]).timestamp()
                 if grant["principalId"] in principals and age >= self.delay:
-                    found.append(self._role(grant["roleDefinitionId"]))
+                    found.append(replace(self._role(grant["roleDefinitionId"]), condition=grant.get("condition")))
         return found
 
     def allows(self, caller: Caller, action: str, scope: str) -> bool:

@@ -13,8 +13,7 @@ from localcloud.state import Document
 def install(cloud: Cloud) -> None:
     async def create_services(account: Document) -> None:
         if not cloud.secrets(account["id"]):
-            keys = [base64.b64encode(secrets.token_bytes(64)).decode() for _ in range(2)]
-            cloud.state.table("secrets").put(account["id"], {"keys": keys})
+            cloud.state.table("secrets").put(account["id"], {"keys": [_new_key(), _new_key()]})
         for service in {"FileStorage": ["file"], "BlockBlobStorage": ["blob"]}.get(account["kind"], ["blob", "file"]):
             if cloud.resources.get(service_id := f"{account['id']}/{service}Services/default") is None:
                 await resources.put(cloud, service_id, {})
@@ -29,19 +28,43 @@ def install(cloud: Cloud) -> None:
             raise CloudError(409, "PublicAccessNotPermitted", "Public access is not permitted on this storage account.")
 
     async def check_share(share: Document) -> None:
-        least, most = (100, 102_400) if _account_of(cloud, share)["kind"] == "FileStorage" else (1, 5120)
+        account = _account_of(cloud, share)
+        premium = account["kind"] == "FileStorage"
+        large = premium or account["properties"].get("largeFileSharesState") == "Enabled"
+        least, most = 100 if premium else 1, 102_400 if large else 5120
         if not least <= share["properties"]["shareQuota"] <= most:
             raise CloudError(400, "InvalidHeaderValue", f"The quota must be from {least} to {most} GiB.")
 
+    async def check_tier(account: Document) -> None:
+        premium = account["kind"] in ("BlockBlobStorage", "FileStorage")
+        if premium != account["sku"]["name"].startswith("Premium") or (
+            premium and "accessTier" in account["properties"]
+        ):
+            raise CloudError(400, "InvalidValuesForRequestParameters", "The kind, sku and access tier do not agree.")
+
+    cloud.before_put[ACCOUNT].append(check_tier)
     cloud.after_put[ACCOUNT].insert(0, create_services)
     cloud.on_read[ACCOUNT].append(add_endpoints)
     cloud.before_put[CONTAINER].append(check_container)
     cloud.before_put[SHARE].append(check_share)
 
 
-def list_keys(cloud: Cloud, account: Document) -> Document:
+def list_keys(cloud: Cloud, account: Document, _body: Document | None = None) -> Document:
     keys = enumerate(cloud.secrets(account["id"])["keys"], 1)
     return {"keys": [{"keyName": f"key{number}", "value": key, "permissions": "FULL"} for number, key in keys]}
+
+
+def regenerate_key(cloud: Cloud, account: Document, body: Document | None) -> Document:
+    name, keys = (body or {}).get("keyName"), cloud.secrets(account["id"])["keys"]
+    if name not in ("key1", "key2"):
+        raise CloudError(400, "InvalidValuesForRequestParameters", "keyName must be key1 or key2.")
+    keys[name == "key2"] = _new_key()
+    cloud.state.table("secrets").put(account["id"], {"keys": keys})
+    return list_keys(cloud, account)
+
+
+def _new_key() -> str:
+    return base64.b64encode(secrets.token_bytes(64)).decode()
 
 
 def _account_of(cloud: Cloud, store: Document) -> Document:

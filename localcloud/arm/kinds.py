@@ -15,6 +15,10 @@ IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
 WORKSPACE = "Microsoft.MachineLearningServices/workspaces"
 COMPUTE = f"{WORKSPACE}/computes"
 DATASTORE = f"{WORKSPACE}/datastores"
+BUDGET = "Microsoft.Consumption/budgets"
+NETWORK = "Microsoft.Network/virtualNetworks"
+SUBNET = f"{NETWORK}/subnets"
+ENDPOINT = "Microsoft.Network/privateEndpoints"
 
 _STORE_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
 _GUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -33,6 +37,16 @@ class Kind:
     """A deleted one keeps its name until it is purged."""
     slow: bool = False
     """PUT and DELETE are long-running operations."""
+    serial: bool = False
+    """Two of them with one parent cannot be written at the same time."""
+    needed: bool = False
+    """It cannot be deleted while another resource refers to it."""
+    permanent: bool = False
+    """It goes only with its parent."""
+    oldest_version: str = ""
+    """Earlier API versions are retired."""
+    unread: tuple[str, ...] = ()
+    """Properties that the reply to a PUT echoes, but a GET leaves out."""
     fixed: tuple[str, ...] = ()
     """Dotted paths that cannot change once set."""
     references: tuple[str, ...] = ()
@@ -68,16 +82,24 @@ _KINDS = [
             "denyEncryptionScopeOverride": False,
         },
     ),
-    Kind(SHARE, _STORE_NAME, fixed=_properties("enabledProtocols"), defaults={"shareQuota": 5120}),
+    Kind(
+        SHARE,
+        _STORE_NAME,
+        unread=("enabledProtocols",),
+        fixed=_properties("enabledProtocols"),
+        defaults={"shareQuota": 5120, "accessTier": "TransactionOptimized"},
+    ),
     Kind(
         VAULT,
         r"(?=.{3,24}$)[a-zA-Z][a-zA-Z0-9]*(-[a-zA-Z0-9]+)*",
         located=True,
         worldwide=True,
         soft_deleted=True,
+        oldest_version="2026-02-01",  # Azure retires the earlier ones on 2027-02-27.
         fixed=_properties("softDeleteRetentionInDays"),
         defaults={"enableSoftDelete": True, "softDeleteRetentionInDays": 90, "publicNetworkAccess": "Enabled"},
     ),
+    Kind(f"{VAULT}/keys", r"[a-zA-Z0-9-]{1,127}", permanent=True, oldest_version="2026-02-01"),
     Kind(REGISTRY, r"[a-zA-Z0-9]{5,50}", located=True, worldwide=True, defaults={"adminUserEnabled": False}),
     Kind("Microsoft.OperationalInsights/workspaces", r"[A-Za-z0-9][A-Za-z0-9-]{2,61}[A-Za-z0-9]", located=True),
     Kind(
@@ -87,10 +109,10 @@ _KINDS = [
         references=_properties("WorkspaceResourceId"),
     ),
     Kind(IDENTITY, r"[a-zA-Z0-9][\w-]{2,127}", located=True),
-    Kind(f"{IDENTITY}/federatedIdentityCredentials", r"[a-zA-Z0-9][\w-]{2,119}"),
+    Kind(f"{IDENTITY}/federatedIdentityCredentials", r"[a-zA-Z0-9][\w-]{2,119}", serial=True),
     Kind(ASSIGNMENT, _GUID, fixed=_properties("principalId", "roleDefinitionId")),
     Kind("Microsoft.Authorization/roleDefinitions", _GUID),
-    Kind("Microsoft.Consumption/budgets", r"[\w-]{1,63}", fixed=_properties("timePeriod.startDate")),
+    Kind(BUDGET, r"[\w-]{1,63}", fixed=_properties("timePeriod.startDate")),
     Kind(
         WORKSPACE,
         r"[a-zA-Z0-9][\w-]{2,31}",
@@ -110,6 +132,7 @@ _KINDS = [
             "properties.disableLocalAuth",
             *_properties("properties.vmSize", "properties.vmPriority", "properties.subnet"),
             *_properties("properties.enableNodePublicIp", "properties.remoteLoginPortPublicAccess"),
+            "properties.properties.userAccountCredentials",
         ),
         references=_properties("properties.subnet.id"),
         defaults={"disableLocalAuth": False, "description": None, "resourceId": None, "isAttachedCompute": False},
@@ -121,13 +144,13 @@ _KINDS = [
         defaults={"protocol": "https", "description": None, "serviceDataAccessAuthIdentity": "None"},
     ),
     Kind(f"{WORKSPACE}/connections", r"[a-zA-Z0-9][\w-]{2,32}"),
-    Kind("Microsoft.Network/virtualNetworks", _NETWORK_NAME, located=True, slow=True),
-    Kind("Microsoft.Network/virtualNetworks/subnets", _NETWORK_NAME, references=_properties("natGateway.id")),
-    Kind("Microsoft.Network/natGateways", _NETWORK_NAME, located=True),
+    Kind(NETWORK, _NETWORK_NAME, located=True, slow=True),
+    Kind(SUBNET, _NETWORK_NAME, serial=True, needed=True, references=_properties("natGateway.id")),
+    Kind("Microsoft.Network/natGateways", _NETWORK_NAME, located=True, needed=True),
     Kind("Microsoft.Network/networkSecurityGroups", _NETWORK_NAME, located=True),
     Kind("Microsoft.Network/publicIPAddresses", _NETWORK_NAME, located=True),
-    Kind("Microsoft.Network/privateEndpoints", _NETWORK_NAME, located=True, references=_properties("subnet.id")),
-    Kind("Microsoft.Network/privateEndpoints/privateDnsZoneGroups", _NETWORK_NAME),
+    Kind(ENDPOINT, _NETWORK_NAME, located=True, references=_properties("subnet.id")),
+    Kind(f"{ENDPOINT}/privateDnsZoneGroups", _NETWORK_NAME),
     Kind("Microsoft.Network/privateDnsZones", r"[a-z0-9-]+(\.[a-z0-9-]+)+", located=True),
     Kind("Microsoft.Network/privateDnsZones/virtualNetworkLinks", _NETWORK_NAME, located=True),
 ]

@@ -5,7 +5,7 @@ from localcloud.arm import ids, resources
 from localcloud.arm.kinds import IDENTITY
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError
-from localcloud.identity import TENANT
+from localcloud.identity import TENANT, Caller
 from localcloud.state import Document
 
 
@@ -30,6 +30,17 @@ def install(cloud: Cloud) -> None:
 
     cloud.before_put[IDENTITY].append(complete_identity)
     cloud.before_put[ASSIGNMENT].append(check_assignment)
+
+
+def check_conditions(cloud: Cloud, caller: Caller, path: ids.ArmPath, assignment: Document) -> None:
+    """Of Azure's language for conditions, only a list of the roles that one may assign is understood."""
+    if path.type.lower() != ASSIGNMENT.lower():
+        return
+    role = _guid(assignment["properties"]["roleDefinitionId"])
+    assigning = [held for held in cloud.access.roles(caller, path.text) if held.allows(f"{ASSIGNMENT}/write")]
+    if not any(held.condition is None or role in held.condition.lower() for held in assigning):
+        message = f"The client '{caller.name}' has an authorization with ABAC condition that is not fulfilled."
+        raise CloudError(403, "AuthorizationFailed", message)
 
 
 def _guid(definition_id: str) -> str:

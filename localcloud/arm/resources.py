@@ -87,6 +87,18 @@ async def delete(cloud: Cloud, resource_id: str, *, purge: bool = False) -> None
     cloud.state.table("secrets").delete(resource_id)
 
 
+def check_deletable(cloud: Cloud, path: ids.ArmPath) -> None:
+    """For a DELETE of this very resource. One that goes with its parent is not asked."""
+    kind = kind_of(path)
+    if kind.permanent:
+        raise CloudError(405, "DeleteNotSupported", f"Resources of type {kind.type} cannot be deleted.")
+    if kind.needed:
+        stored = require(cloud, path.text)["id"]
+        for reference in {reference for other in KINDS.values() for reference in other.references}:
+            for user in cloud.resources.where(f"$.{reference}", stored):
+                raise CloudError(400, "InUseCannotBeDeleted", f"'{path.name}' is in use by {user['id']}.")
+
+
 def kept(cloud: Cloud, document: Document, key: str) -> str:
     """A GUID that the service makes once for a resource's property."""
     old = cloud.resources.get(document["id"])

@@ -1,27 +1,34 @@
 """ARM's HTTP surface, for every kind alike."""
 
+import asyncio
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiohttp import web
 
-from localcloud.arm import accounts, clusters, ids, people, resources, workspaces
-from localcloud.arm.kinds import ACCOUNT, COMPUTE, DATASTORE
-from localcloud.cloud import CLOUD, Cloud
+from localcloud.arm import accounts, budgets, clusters, ids, networks, people, resources, subscription, workspaces
+from localcloud.arm.kinds import ACCOUNT, COMPUTE, DATASTORE, Kind
+from localcloud.cloud import CALLER, CLOUD, Cloud
 from localcloud.errors import CloudError, unsupported
 from localcloud.identity import SUBSCRIPTION
 from localcloud.state import Document
 
 PAGE = 20
+_BUSY = web.AppKey("busy", set[str])
 _ACTIONS = {
     f"{ACCOUNT}/listKeys".lower(): accounts.list_keys,
+    f"{ACCOUNT}/regenerateKey".lower(): accounts.regenerate_key,
     f"{DATASTORE}/listSecrets".lower(): workspaces.list_secrets,
 }
 
 
 def install(app: web.Application) -> None:
-    for service in (accounts, clusters, people, workspaces):
+    for service in (accounts, budgets, clusters, networks, people, workspaces):
         service.install(app[CLOUD])
+    app[_BUSY] = set()
+    app.add_routes(subscription.routes)
     app.router.add_get("/operations/{id}", _operation)
     anything = "/subscriptions/{path:.*}"
     app.add_routes([web.get(anything, _get), web.put(anything, _put), web.patch(anything, _patch)])
@@ -33,14 +40,16 @@ async def _get(request: web.Request) -> web.Response:
     if path.type == ids.SUBSCRIPTION:
         return web.json_response({"id": path.text, "subscriptionId": SUBSCRIPTION, "displayName": "Local cloud"})
     if path.is_resource:
-        resources.kind_of(path)
-        return web.json_response(await resources.present(cloud, resources.require(cloud, path.text)))
+        unread = _kind(request, path).unread
+        document = await resources.present(cloud, resources.require(cloud, path.text))
+        document["properties"] = {key: value for key, value in document["properties"].items() if key not in unread}
+        return web.json_response(document)
     owner = resources.require_owner(cloud, path)
     if path.name == "resources":
         found = [item for item in cloud.resources.below(owner) if "location" in item and item["type"] != ids.GROUP]
         found = [item for item in found if item["type"].count("/") == 1]
     else:
-        resources.kind_of(path)
+        _kind(request, path)
         found = cloud.resources.children(path.text)
     if request.query.get("isDefault", "").lower() == "true":
         found = [item for item in found if item["properties"].get("isDefault")]
@@ -63,16 +72,22 @@ async def _store(request: web.Request, body: Document) -> web.Response:
     if not path.is_resource:
         raise CloudError(405, "MethodNotAllowed", f"{path.type} is a collection.")
     existed = cloud.resources.get(path.text) is not None
-    document = await resources.present(cloud, await resources.put(cloud, path.text, body))
+    subscription.require_registered(cloud, _kind(request, path).type)
+    people.check_conditions(cloud, request[CALLER], path, body)
+    async with _alone(request, path):
+        document = await resources.present(cloud, await resources.put(cloud, path.text, body))
     return web.json_response(document, status=200 if existed else 201, headers=_polling(cloud, path))
 
 
 async def _delete(request: web.Request) -> web.Response:
     cloud, path = request.app[CLOUD], ids.parse(request.path)
     headers = _polling(cloud, path)
-    if cloud.resources.get(path.text) is None:
+    kind, document = _kind(request, path), cloud.resources.get(path.text)
+    if document is None:
         return web.Response(status=204)
-    if resources.kind_of(path).type == COMPUTE and request.query.get("underlyingResourceAction") == "Detach":
+    resources.check_deletable(cloud, path)
+    people.check_conditions(cloud, request[CALLER], path, document)
+    if kind.type == COMPUTE and request.query.get("underlyingResourceAction") == "Detach":
         raise unsupported("detaching a cluster")
     await resources.delete(cloud, path.text, purge=request.query.get("forceToPurge", "").lower() == "true")
     return web.Response(status=202 if headers else 200, headers=headers)
@@ -83,11 +98,36 @@ async def _post(request: web.Request) -> web.Response:
     action = _ACTIONS.get(path.type.lower())
     if action is None:
         raise unsupported(f"the action {path.type}")
-    return web.json_response(action(cloud, resources.require(cloud, path.owner)))
+    body = await request.json() if await request.read() else None
+    return web.json_response(action(cloud, resources.require(cloud, path.owner), body))
 
 
 async def _operation(_request: web.Request) -> web.Response:
     return web.json_response({"status": "Succeeded", "percentComplete": 100.0})
+
+
+def _kind(request: web.Request, path: ids.ArmPath) -> Kind:
+    kind, version = resources.kind_of(path), request.query["api-version"]
+    if version < kind.oldest_version:
+        message = f"The api-version '{version}' is retired for {kind.type}. Use {kind.oldest_version} or later."
+        raise CloudError(400, "InvalidApiVersionParameter", message)
+    return kind
+
+
+@asynccontextmanager
+async def _alone(request: web.Request, path: ids.ArmPath) -> AsyncIterator[None]:
+    if not resources.kind_of(path).serial:
+        yield
+        return
+    busy, parent = request.app[_BUSY], path.owner.lower()
+    if parent in busy:
+        raise CloudError(409, "AnotherOperationInProgress", f"Another operation on '{path.owner}' is in progress.")
+    busy.add(parent)
+    try:
+        await asyncio.sleep(0.2)  # Long enough for two that are sent together to meet.
+        yield
+    finally:
+        busy.remove(parent)
 
 
 def _polling(cloud: Cloud, path: ids.ArmPath) -> dict[str, str]:

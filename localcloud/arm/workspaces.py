@@ -1,21 +1,26 @@
 """Workspaces and their datastores."""
 
+import uuid
 from urllib.parse import urlsplit
 
-from localcloud.arm import resources
+from localcloud.access import ASSIGNMENT
+from localcloud.arm import ids, resources
 from localcloud.arm.kinds import DATASTORE, WORKSPACE
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError, unsupported
-from localcloud.identity import TENANT
+from localcloud.identity import SUBSCRIPTION, TENANT
 from localcloud.state import Document
 
 DEFAULT_DATASTORE = "workspaceblobstore"
+_WORKING_DIRECTORY = "workspaceworkingdirectory"
+_AI_ADMINISTRATOR = "b78c5d69-af96-48a3-bf8d-a8b4d589de94"
+_DEPENDENCIES = ("storageAccount", "keyVault", "applicationInsights", "containerRegistry")
 
 
 def install(cloud: Cloud) -> None:
     async def complete(workspace: Document) -> None:
         properties = workspace["properties"]
-        for needed in ("storageAccount", "keyVault", "applicationInsights"):
+        for needed in _DEPENDENCIES[:3]:
             if not properties.get(needed):
                 raise CloudError(400, "ValidationError", f"A workspace needs {needed}.")
         if not workspace.get("identity"):
@@ -38,6 +43,26 @@ def install(cloud: Cloud) -> None:
             store = {"accountName": account["name"], "containerName": container, "credentials": credentials}
             body = {"properties": store | {"datastoreType": "AzureBlob"}}
             await resources.put(cloud, f"{workspace['id']}/datastores/{name}", body)
+        share = f"code-{properties['workspaceId']}"
+        await resources.put(cloud, f"{account['id']}/fileServices/default/shares/{share}", {})
+        store = {"accountName": account["name"], "fileShareName": share, "credentials": credentials}
+        body = {"properties": store | {"datastoreType": "AzureFile"}}
+        await resources.put(cloud, f"{workspace['id']}/datastores/{_WORKING_DIRECTORY}", body)
+
+    async def grant_own_role(workspace: Document) -> None:
+        if principal := workspace["identity"].get("principalId"):
+            role = (
+                f"/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Authorization/roleDefinitions/{_AI_ADMINISTRATOR}"
+            )
+            grant = {"principalId": principal, "principalType": "ServicePrincipal", "roleDefinitionId": role}
+            name = uuid.uuid5(uuid.NAMESPACE_OID, principal)
+            group = ids.parse(workspace["id"]).owner
+            await resources.put(cloud, f"{group}/providers/{ASSIGNMENT}/{name}", {"properties": grant})
+
+    async def respell(workspace: Document) -> None:
+        for key in _DEPENDENCIES:
+            if given := workspace["properties"].get(key):
+                workspace["properties"][key] = given.replace("/resourceGroups/", "/resourcegroups/")
 
     async def add_urls(workspace: Document) -> None:
         tracking = f"azureml://{urlsplit(cloud.arm).netloc}/mlflow/v1.0{workspace['id']}"
@@ -48,7 +73,8 @@ def install(cloud: Cloud) -> None:
         if properties.get("datastoreType") not in ("AzureBlob", "AzureFile"):
             raise unsupported(f"the datastore type {properties.get('datastoreType')}")
         credentials = properties["credentials"]
-        if properties["datastoreType"] == "AzureFile" and credentials["credentialsType"] == "None":
+        keyless = credentials["credentialsType"] == "None" and datastore["name"] != _WORKING_DIRECTORY
+        if properties["datastoreType"] == "AzureFile" and keyless:
             raise CloudError(400, "UserError", "An Azure Files datastore needs an account key or a SAS.")
         cloud.state.table("secrets").put(datastore["id"], {"secrets": credentials.pop("secrets", None)})
         properties["isDefault"] = datastore["name"] == DEFAULT_DATASTORE
@@ -60,13 +86,13 @@ def install(cloud: Cloud) -> None:
         properties.setdefault("endpoint", f"localhost:{urlsplit(listener).port}")
 
     cloud.before_put[WORKSPACE].append(complete)
-    cloud.after_put[WORKSPACE].append(create_datastores)
-    cloud.on_read[WORKSPACE].append(add_urls)
+    cloud.after_put[WORKSPACE] += [create_datastores, grant_own_role]
+    cloud.on_read[WORKSPACE] += [add_urls, respell]
     cloud.before_put[DATASTORE].append(complete_datastore)
     cloud.on_read[DATASTORE].append(add_endpoint)
 
 
-def list_secrets(cloud: Cloud, datastore: Document) -> Document:
+def list_secrets(cloud: Cloud, datastore: Document, _body: Document | None) -> Document:
     secrets: Document | None = cloud.secrets(datastore["id"])["secrets"]
     if secrets is None:
         raise CloudError(400, "UserError", f"The datastore '{datastore['name']}' has no credentials.")

@@ -23,9 +23,11 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Chang
 
 
 def refreshed(inputs: Any, before: Any, now: Any, key: str = "") -> Any:
-    """The inputs with the service's values. What it does not return, such as a key, stays as it was given."""
+    """The inputs with the service's values. What it has never returned, such as a key, stays as it was given."""
     if key in _ADOPTED and before != now:
         return now
+    if now is None and before is not None:
+        return None
     if isinstance(inputs, dict) and isinstance(now, dict):
         before = before if isinstance(before, dict) else {}
         values = {name: refreshed(inputs.get(name), before.get(name), now.get(name), name) for name in {*inputs, *now}}

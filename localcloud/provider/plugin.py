@@ -156,7 +156,15 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def _put(self, resource: Resource, resource_id: str, inputs: Values) -> Values:
         version = resource.version(inputs)
         query = {name: json.dumps(inputs[name]) for name in resource.query if name in inputs}
-        return resource.outputs(self._send("PUT", resource_id, version, resource.body(inputs), query), version)
+        request = "PUT", resource_id, version, resource.body(inputs), query
+        try:
+            return resource.outputs(self._send(*request), version)
+        except CloudError as error:
+            if error.code != "MissingSubscriptionRegistration":
+                raise
+        namespace = resource_id.rpartition("/providers/")[2].partition("/")[0]
+        self._send("POST", f"/subscriptions/{SUBSCRIPTION}/providers/{namespace}/register", "2021-04-01")
+        return resource.outputs(self._send(*request), version)
 
     def _find(self, resource: Resource, resource_id: str, values: Values) -> Values | None:
         version = resource.version(values)

@@ -1,0 +1,119 @@
+"""The checks, in order. One that cannot be made says why, and the others still run."""
+
+import base64
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from jobs.cloud.endpoints import ARM_SCOPE, LOCAL_SUBSCRIPTION
+from jobs.cloud.workspace import Workspace
+from jobs.doctor import roles
+from jobs.doctor.quota import check_quota
+from jobs.doctor.subject import Demand, Subject, find_subject
+from jobs.doctor.verdict import Verdict
+from jobs.outputs import Platform
+from jobs.problems import GpuyardError, ServiceError
+
+_TOOLS = {
+    "pulumi": ("deploying and `--stack NAME`", "https://www.pulumi.com/docs/install/"),
+    "az": ("`az login`", "https://learn.microsoft.com/cli/azure/install-azure-cli"),
+}
+_PROVIDERS = "ContainerRegistry Insights KeyVault MachineLearningServices ManagedIdentity OperationalInsights Storage"
+
+
+def examine(stack: str | None) -> Iterator[Verdict]:
+    """Reads only: it changes nothing and costs nothing."""
+    subject = find_subject(stack)
+    yield _check_stack(subject)
+    try:
+        subscription = subject.subscription()
+    except GpuyardError as error:
+        yield from _check_tools()
+        yield _failure("sign-in", error)
+        return
+    # The local cloud brings its own engine and needs no sign-in.
+    if LOCAL_SUBSCRIPTION not in subscription:
+        yield from _check_tools()
+    # Before the first `up` there is only a region, which is all that the subscription's routes need.
+    try:
+        cloud = Workspace(subject.platform or Platform(stack="", workspace_id=subscription, location=subject.location))
+        caller, name = _caller(cloud)
+    except GpuyardError as error:
+        yield _failure("sign-in", error)
+        return
+    yield Verdict("sign-in", "ok", f"{name} ({caller}) in subscription {subscription.rpartition('/')[2]}")
+    deployed = subject.platform is not None
+    yield from _trying("providers", _check_providers(cloud, subscription, subject), deployed)
+    yield from _trying("quota", _check_quota(cloud, subject), deployed)
+    yield from _trying("roles", roles.check_deploying(cloud, subscription, caller, deployed=deployed), deployed)
+    if deployed:
+        yield from _trying("roles", roles.check_working(cloud, caller), deployed=False)
+
+
+def _check_stack(subject: Subject) -> Verdict:
+    if subject.platform:
+        return Verdict("stack", "ok", f"{subject.stack} is deployed")
+    if subject.location is None:
+        return Verdict("stack", "failed", f"{subject.file} sets no region", "add `azure-native:location: eastus`")
+    return Verdict("stack", "warning", f"only {subject.file} is checked: {subject.absence}", "deploy the stack")
+
+
+def _check_tools() -> Iterator[Verdict]:
+    for tool, (use, page) in _TOOLS.items():
+        if shutil.which(tool):
+            yield Verdict("tools", "ok", f"{tool} is installed")
+        else:
+            yield Verdict("tools", "warning", f"{tool} is not on PATH; it is needed for {use}", f"install it: {page}")
+
+
+def _caller(cloud: Workspace) -> tuple[str, str]:
+    payload = cloud.cloud.credential.get_token(ARM_SCOPE).token.split(".")[1]
+    claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
+    return claims["oid"], claims.get("upn") or claims.get("unique_name") or "an application"
+
+
+def _check_providers(cloud: Workspace, subscription: str, subject: Subject) -> Iterator[Verdict]:
+    namespaces = [f"Microsoft.{name}" for name in (*_PROVIDERS.split(), *(["Network"] if subject.private else []))]
+
+    def registered(namespace: str) -> bool:
+        provider = cloud.get(f"{subscription}/providers/{namespace}", query={"api-version": "2021-04-01"})
+        return bool(provider["registrationState"] == "Registered")
+
+    with ThreadPoolExecutor(len(namespaces)) as pool:
+        missing = [name for name, ready in zip(namespaces, pool.map(registered, namespaces), strict=True) if not ready]
+    for namespace in missing:
+        fix = f"run `az provider register --namespace {namespace} --wait`"
+        yield Verdict("providers", "failed", f"{namespace} is not registered in the subscription", fix)
+    if not missing:
+        yield Verdict("providers", "ok", f"all {len(namespaces)} resource providers are registered")
+
+
+def _check_quota(cloud: Workspace, subject: Subject) -> Iterator[Verdict]:
+    deployed = {}
+    # The live clusters, not the outputs: those still list clusters after a teardown.
+    for compute in cloud.pages("computes") if subject.platform else ():
+        if compute["properties"]["computeType"] == "AmlCompute":
+            nodes = compute["properties"]["properties"]
+            spot = nodes["vmPriority"] == "LowPriority"
+            deployed[compute["name"]] = Demand(nodes["vmSize"], nodes["scaleSettings"]["maxNodeCount"], spot)
+    if subject.platform or subject.location:
+        wanted = subject.clusters
+        yield from check_quota(
+            cloud, wanted if subject.platform and subject.platform.exhaustive else deployed | wanted, deployed
+        )
+
+
+def _trying(check: str, verdicts: Iterable[Verdict], deployed: bool) -> Iterator[Verdict]:
+    try:
+        yield from verdicts
+    except ServiceError as error:
+        if error.status == 403 and deployed:
+            fix = "no job needs it; to see it, ask for Reader on the subscription"
+            yield Verdict(check, "warning", "not checked: your roles do not reach that far", fix)
+        else:
+            yield _failure(check, error)
+
+
+def _failure(check: str, error: GpuyardError) -> Verdict:
+    return Verdict(check, "failed", error.problems[0].message, error.problems[0].fix)

@@ -1,0 +1,70 @@
+"""Whether the caller's roles allow deploying, running jobs and using the data."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from jobs.cloud.rest import Rest
+from jobs.cloud.workspace import Workspace
+from jobs.doctor.verdict import Verdict
+from jobs.problems import ServiceError
+
+_DEPLOYING = ["Microsoft.Resources/subscriptions/resourceGroups/write", "Microsoft.Authorization/roleAssignments/write"]
+_RUNNING = "Microsoft.MachineLearningServices/workspaces/jobs/write"
+_BLOBS = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs"
+
+
+def check_deploying(arm: Rest, subscription: str, caller: str, *, deployed: bool) -> Iterator[Verdict]:
+    held = _permissions(arm, subscription)
+    if missing := [action for action in _DEPLOYING if not _allows(held, "actions", action)]:
+        # Most people who use a deployed stack never deploy.
+        fix = (
+            "to deploy, have an owner give you Contributor and Role Based Access Control Administrator: "
+            f"`az role assignment create --assignee {caller} --scope {subscription} --role ROLE`"
+        )
+        yield Verdict("roles", "warning" if deployed else "failed", f"you cannot deploy without {missing[0]}", fix)
+    else:
+        yield Verdict("roles", "ok", "you can deploy")
+
+
+def check_working(workspace: Workspace, caller: str) -> Iterator[Verdict]:
+    fix = f"have an admin list {caller}, or a group of yours, under gpuyard:practitioners and run `pulumi up`"
+    if not _allows(_permissions(workspace, workspace.id), "actions", _RUNNING):
+        yield Verdict("roles", "failed", "you cannot run jobs without AzureML Data Scientist on the workspace", fix)
+        return
+    yield Verdict("roles", "ok", "you can run jobs")
+    # A datastore does not say in which group its account is. The stack's own are all in the workspace account's.
+    account = workspace.resource["properties"]["storageAccount"]
+    accounts = {account: "code and outputs"}
+    if workspace.platform.exhaustive:
+        for name, store in workspace.platform.datastores.items():
+            if store.kind == "container" and not store.read_only:
+                accounts.setdefault(f"{account.rpartition('/')[0]}/{store.account}", f"datastore {name}")
+    for scope, use in accounts.items():
+        held = _permissions(workspace, scope)
+        if held is None:  # It is attached from another group.
+            continue
+        if _allows(held, "dataActions", f"{_BLOBS}/write"):
+            yield Verdict("roles", "ok", f"you can write the account that holds {use}")
+        else:
+            message = f"you cannot write the account that holds {use} without Storage Blob Data Contributor"
+            yield Verdict("roles", "failed", message, fix)
+
+
+def _permissions(arm: Rest, scope: str) -> list[dict[str, Any]] | None:
+    """One entry for each of the caller's roles there; None if there is no such resource."""
+    path = f"{scope}/providers/Microsoft.Authorization/permissions"
+    try:
+        return list(arm.pages(path, query={"api-version": "2022-04-01"}))
+    except ServiceError as error:
+        if error.status not in (403, 404):
+            raise
+        return [] if error.status == 403 else None
+
+
+def _allows(held: list[dict[str, Any]] | None, kind: str, action: str) -> bool:
+    def matches(patterns: list[str] | None) -> bool:
+        return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns or ())
+
+    exceptions = f"not{kind[0].upper()}{kind[1:]}"
+    return any(matches(role.get(kind)) and not matches(role.get(exceptions)) for role in held or ())

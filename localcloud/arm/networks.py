@@ -1,0 +1,54 @@
+"""Subnets and private endpoints. They are checked and remembered; no traffic goes through them."""
+
+from ipaddress import IPv4Network
+
+from localcloud.arm import ids, resources
+from localcloud.arm.kinds import ACCOUNT, ENDPOINT, NETWORK, REGISTRY, SUBNET, VAULT, WORKSPACE
+from localcloud.cloud import Cloud
+from localcloud.errors import CloudError
+from localcloud.state import Document
+
+_GROUPS = {ACCOUNT: {"blob", "file"}, REGISTRY: {"registry"}, VAULT: {"vault"}, WORKSPACE: {"amlworkspace"}}
+
+
+def install(cloud: Cloud) -> None:
+    def subnets(network: Document) -> list[Document]:
+        return cloud.resources.children(f"{network['id']}/subnets")
+
+    async def list_subnets(network: Document) -> None:
+        network["properties"]["subnets"] = [
+            {key: subnet[key] for key in ("id", "name", "properties")} for subnet in subnets(network)
+        ]
+
+    async def check_network(network: Document) -> None:
+        for subnet in subnets(network):
+            _check_range(subnet, network)
+
+    async def check_subnet(subnet: Document) -> None:
+        _check_range(subnet, resources.require(cloud, ids.parse(subnet["id"]).owner))
+
+    async def check_endpoint(endpoint: Document) -> None:
+        for connection in endpoint["properties"]["privateLinkServiceConnections"]:
+            link = connection["properties"]
+            target = resources.require(cloud, link["privateLinkServiceId"])
+            if not set(link["groupIds"]) <= _GROUPS.get(target["type"], set()):
+                raise CloudError(400, "InvalidGroupId", f"{target['name']} has no group {link['groupIds']}.")
+            link["privateLinkServiceConnectionState"] = {"status": "Approved"}
+
+    async def check_registry(registry: Document) -> None:
+        if registry["properties"].get("publicNetworkAccess") == "Disabled" and registry["sku"]["name"] != "Premium":
+            raise CloudError(400, "SKUNotSupportPrivateEndpoint", "Only a Premium registry can be private.")
+
+    cloud.on_read[NETWORK].append(list_subnets)
+    cloud.before_put[NETWORK].append(check_network)
+    cloud.before_put[SUBNET].append(check_subnet)
+    cloud.before_put[ENDPOINT].append(check_endpoint)
+    cloud.before_put[REGISTRY].append(check_registry)
+
+
+def _check_range(subnet: Document, network: Document) -> None:
+    prefix = IPv4Network(subnet["properties"]["addressPrefix"])
+    if not any(
+        prefix.subnet_of(IPv4Network(space)) for space in network["properties"]["addressSpace"]["addressPrefixes"]
+    ):
+        raise CloudError(400, "NetcfgSubnetRangeOutsideVnet", f"Subnet '{subnet['name']}' is outside its network.")
