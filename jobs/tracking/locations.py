@@ -36,7 +36,7 @@ class Outputs:
                 # The type is spelt `UriFolder` here and `uri_folder` elsewhere; all but models are data.
                 is_model = (self._recorded[name].get("type") or "").lower().endswith("model")
                 batches.setdefault(_MODELS if is_model else _DATA, {})[name] = asset
-        found = {}
+        found: dict[str, str] = {}
         for (service, route, key), assets in batches.items():
             reply = self._workspace.post(self._workspace.service(service, route), {"values": list(assets.values())})
             found |= {name: dig(reply, "values", asset, key) for name, asset in assets.items()}

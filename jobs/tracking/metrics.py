@@ -34,7 +34,7 @@ def logged_parameters(workspace: Workspace, name: str) -> dict[str, str]:
 def metric_history(workspace: Workspace, name: str, metric: str) -> list[tuple[int, float]]:
     """Step and value, in order of step and then of time."""
     query = {"run_id": name, "metric_key": metric}
-    points = []
+    points: list[dict[str, Any]] = []
     while page := workspace.find(_mlflow(workspace, "metrics/get-history"), query=query):
         points += page.get("metrics") or []
         if not page.get("next_page_token"):
