@@ -70,11 +70,11 @@ def main() -> None:
         table = Table("Following jobs", "azure-ai-ml")
 
         ours = service.gpuyard("show", JOB, check=lambda out: "Completed" in out and "loss = 0.25" in out)
-        peer = service.peer(f"print(client.jobs.get({JOB!r}).status)", check=lambda out: "Completed" in out)
+        peer = service.peer(f"print(client.jobs.get({JOB!r}).status)", check=lambda out: "completed" in out.lower())
         table.race("`show` (ours also reads times and metrics)", ours, peer, runs=options.runs, goal=3)
 
         def lists_all(out: str) -> bool:
-            return out.count("Completed") == job_count
+            return out.lower().count("completed") == job_count
 
         ours = service.gpuyard("list", check=lists_all)
         peer = service.peer("for job in client.jobs.list(): print(job.name, job.status)", check=lists_all)

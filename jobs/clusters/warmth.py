@@ -4,7 +4,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 from jobs.cloud.workspace import Workspace, path
-from jobs.clusters.state import get_cluster
+from jobs.clusters.state import ClusterState, get_cluster
 from jobs.problems import InputError
 from jobs.tracking.job import Job, dig, jobs_with, parse_time, request_cancel
 
@@ -18,10 +18,8 @@ _KEY = "gpuyard.warm"
 
 def warm(workspace: Workspace, cluster: str, seconds: float, *, nodes: int = 1, environment: str | None = None) -> Job:
     """Hold nodes until `seconds` from now, in place of any earlier hold. They pull the image of `environment`."""
-    check_warmth(seconds)
     state = get_cluster(workspace, cluster)
-    if nodes > state.max_nodes:
-        raise InputError(f"cluster {cluster!r} has at most {state.max_nodes} nodes, not {nodes}", "lower --nodes")
+    check_warmth(seconds, nodes, state)
     release(workspace, state.name)
     until = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=round(seconds))
     name = f"warm-{state.name}-{secrets.token_hex(4)}"
@@ -49,9 +47,13 @@ def warm_like(workspace: Workspace, job: Job, seconds: float) -> Job:
     return warm(workspace, job.cluster, seconds, nodes=job.nodes or 1, environment=environment)
 
 
-def check_warmth(seconds: float) -> None:
+def check_warmth(seconds: float, nodes: int = 1, cluster: ClusterState | None = None) -> None:
     if not 1 <= seconds <= LONGEST.total_seconds():
         raise InputError("nodes can be kept warm for 1s to 8h", "for longer, raise minNodes in the stack's config")
+    if cluster and nodes > cluster.max_nodes:
+        raise InputError(
+            f"cluster {cluster.name!r} has at most {cluster.max_nodes} nodes, not {nodes}", "lower --nodes"
+        )
 
 
 def placeholders(workspace: Workspace, cluster: str | None = None) -> list[Job]:

@@ -1,0 +1,144 @@
+"""`compare` and `cost`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jobs.cli.completion import job_names
+from jobs.cli.options import example, json_option, stack_option
+from jobs.cli.output import note, plain, show_json, show_table
+from jobs.cli.times import duration_text
+from jobs.cli.tracking import filter_options
+from jobs.cli.views import json_numbers
+from jobs.problems import InputError, suggest
+
+if TYPE_CHECKING:
+    from jobs.reports.compare import Comparison
+    from jobs.reports.cost import Total
+
+
+@click.command(
+    epilog=example("gpuyard compare tune-4hx2 --html report.html", "gpuyard compare --experiment maskrcnn --sort loss")
+)
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=job_names)
+@filter_options
+@click.option("--sort", metavar="METRIC", help="Order by a metric, lowest first; -METRIC for highest first.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report with the curves.")
+@stack_option
+@json_option
+def compare(
+    names: tuple[str, ...], sort: str | None, html: Path | None, stack: str | None, as_json: bool, **filters: Any
+) -> None:
+    """Compare parameters, metrics and cost of jobs, or of a sweep's trials."""
+    from jobs.cloud.workspace import connect
+    from jobs.reports.compare import compare, ranked
+    from jobs.reports.page import html_page
+    from jobs.tracking.job import list_jobs
+
+    if bool(names) == any(filters.values()):
+        raise click.UsageError("give either job names or filters, such as --experiment")
+    workspace = connect(stack)
+    chosen = names or [job.name for job in reversed(list_jobs(workspace, **filters))]
+    if not chosen:
+        raise InputError("no job matches", "see what there is with `gpuyard list`")
+    found = compare(workspace, chosen, curves=bool(html), notify=note)
+    if sort:
+        metric = sort if sort in found.metrics else sort.removeprefix("-")
+        if metric not in found.metrics:
+            raise InputError(f"none of them logged a metric {metric!r}", suggest(metric, found.metrics))
+        found = ranked(found, metric, descending=metric != sort)
+    table = _table(found)
+    if as_json:
+        entries = (vars(entry) | {"metrics": json_numbers(entry.metrics)} for entry in found.entries)
+        show_json(
+            [{k: v for k, v in entry.items() if k != "curves"} | {"currency": found.currency} for entry in entries]
+        )
+    else:
+        show_table(table[0], table[1:])
+        if found.shared:
+            click.echo(plain("\nshared: " + ", ".join(f"{name} = {value}" for name, value in found.shared.items())))
+    if html:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(html_page(found, table), encoding="utf-8", errors="replace")
+        note(f"wrote {html}")
+
+
+@click.command(
+    epilog=example("gpuyard cost --since 30d --by person", "gpuyard cost --since 2027-01-01 --csv > cost.csv")
+)
+@click.option(
+    "--by", type=click.Choice(["experiment", "person", "cluster", "job"]), default="experiment", show_default=True
+)
+@filter_options
+@click.option("--csv", "as_csv", is_flag=True, help="Print the result as CSV.")
+@stack_option
+@json_option
+def cost(by: str, as_csv: bool, stack: str | None, as_json: bool, **filters: Any) -> None:
+    """Estimate what jobs cost, by experiment, person or cluster."""
+    from jobs.cloud.workspace import connect
+    from jobs.clusters.prices import money
+    from jobs.reports.cost import Tariff, Total, all_charges, totals
+    from jobs.tracking.job import list_jobs
+
+    if as_csv and as_json:
+        raise click.UsageError("give --csv or --json, not both")
+    workspace = connect(stack)
+    tariff = Tariff(workspace, note)
+    charges = all_charges(tariff, list_jobs(workspace, archived=True, **filters))
+    groups, whole = totals(charges, by), Total.of(charges)
+
+    def record(total: Total) -> dict[str, Any]:
+        figures = {key: value if value is None else round(value, 6) for key, value in vars(total).items()}
+        return figures | {"currency": tariff.currency}
+
+    if as_json:
+        show_json({"groups": [{by: name, **record(total)} for name, total in groups.items()], "total": record(whole)})
+    elif as_csv:
+        _show_csv([[by, *record(whole)], *([name, *record(total).values()] for name, total in groups.items())])
+    else:
+        rows = [
+            [name, item.jobs, f"{item.node_hours:,.2f}", f"{item.gpu_hours:,.2f}", money(item.cost, tariff.currency)]
+            for name, item in (*groups.items(), ("total", whole))
+        ]
+        show_table([by.upper(), "JOBS", "NODE HOURS", "GPU HOURS", "COST (EST.)"], rows)
+    note("estimated as nodes x running time x list price; allocation, idle nodes and storage are not included")
+    if whole.unpriced_node_hours:
+        note(f"warning: {whole.unpriced_node_hours:.3g} node hours have no known price and are not in the cost")
+
+
+def _table(found: Comparison) -> list[list[str]]:
+    from jobs.clusters.prices import money
+
+    shared, metrics = found.shared, found.metrics
+    varied = [name for name in found.parameters if name not in shared]
+    table = [["NAME", "STATUS", "CLUSTER", "NODES", *varied, *metrics, "RAN FOR", "COST (EST.)", "COMMIT"]]
+    for entry in found.entries:
+        row = [
+            entry.name + " (best)" * entry.best,
+            entry.status,
+            entry.cluster,
+            str(entry.nodes),
+            *(entry.parameters.get(name) for name in varied),
+            *(f"{entry.metrics[name]:.6g}" if name in entry.metrics else None for name in metrics),
+            duration_text(entry.seconds),
+            money(entry.cost, found.currency),
+            entry.commit,
+        ]
+        table.append([cell or "-" for cell in row])
+    return table
+
+
+def _show_csv(rows: list[list[Any]]) -> None:
+    import csv
+    import io
+
+    def as_text(cell: Any) -> Any:
+        # A spreadsheet would run it as a formula.
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    click.echo(plain(text.getvalue()), nl=False)

@@ -1,0 +1,49 @@
+"""Clusters together with their prices and warmth."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+
+from jobs.cloud.workspace import Workspace
+from jobs.clusters.prices import Offer, offers_if_allowed
+from jobs.clusters.state import ClusterState, get_cluster, list_clusters
+from jobs.clusters.warmth import placeholders, warm_until
+from jobs.problems import Notify, silent
+from jobs.sizes import find_size
+from jobs.tracking.job import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    cluster: ClusterState
+    gpus: int | None
+    price: float | None
+    """Of one node for one hour."""
+    currency: str | None
+    warm_until: datetime | None
+
+    @property
+    def cost_per_hour(self) -> float | None:
+        nodes = self.cluster.billed_nodes
+        return (self.price and round(self.price * nodes, 6)) if nodes else 0.0
+
+
+def overviews(workspace: Workspace, name: str | None = None, notify: Notify = silent) -> list[Overview]:
+    """Of the cluster named, or of all."""
+    with ThreadPoolExecutor() as pool:
+        offers = pool.submit(offers_if_allowed, workspace, notify)
+        holding = pool.submit(placeholders, workspace)
+        clusters = list_clusters(workspace) if name is None else [get_cluster(workspace, name)]
+    return [_overview(cluster, offers.result().get(cluster.size.lower()), holding.result()) for cluster in clusters]
+
+
+def _overview(cluster: ClusterState, offer: Offer | None, holding: list[Job]) -> Overview:
+    size = offer or find_size(cluster.size)
+    ends = (warm_until(job) for job in holding if job.cluster == cluster.name and job.status != "CancelRequested")
+    return Overview(
+        cluster=cluster,
+        gpus=size and size.gpus,
+        price=offer and offer.price(cluster.spot),
+        currency=offer and offer.currency,
+        warm_until=max(filter(None, ends), default=None),
+    )

@@ -1,0 +1,1 @@
+"""Reports over many jobs: what they achieved and what they cost."""
