@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jobs.tracking.failure import Failure
     from jobs.tracking.job import Job
 
-DOWNLOADS = Path("downloads")
+DOWNLOADS = Path("runs")
 # On a terminal a log may set colours and redraw its line. It may not retitle the window or write to the clipboard.
 _UNSAFE = re.compile(r"\x1b(?!\[[0-9;]*[mK])|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
 

@@ -27,7 +27,7 @@ def show_fields(fields: Mapping[str, object]) -> None:
 
 
 def show_overview(found: Overview) -> None:
-    from jobs.tracking.job import RETRIES, RUN
+    from jobs.tracking.properties import RETRIES, RUN
 
     job, run = found.job, found.run
     retries = job.properties.get(RETRIES, "")

@@ -42,8 +42,8 @@ def _overview(cluster: ClusterState, offer: Offer | None, holding: list[Job]) ->
     ends = (warm_until(job) for job in holding if job.cluster == cluster.name and job.status != "CancelRequested")
     return Overview(
         cluster=cluster,
-        gpus=size and size.gpus,
-        price=offer and offer.price(cluster.spot),
-        currency=offer and offer.currency,
+        gpus=size.gpus if size else None,
+        price=offer.price(cluster.spot) if offer else None,
+        currency=offer.currency if offer else None,
         warm_until=max(filter(None, ends), default=None),
     )

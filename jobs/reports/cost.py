@@ -88,7 +88,7 @@ class Tariff:
         cluster = run.cluster or job.cluster
         size, spot = self._hardware(job, cluster)
         offer = self._offers.get(size.lower())
-        price = offer and offer.price(spot)
+        price = offer.price(spot) if offer else None
         known = offer or find_size(size)
         # A step that reused an earlier result ran on no node.
         hours = nodes * (run.seconds or 0) / 3600 if run.original == run.name else 0

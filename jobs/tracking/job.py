@@ -8,20 +8,12 @@ from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.problems import InputError, Notify, ServiceError, silent, suggest
+from jobs.tracking.properties import ATTEMPT, COMMIT, DIRTY, RUN
 
 WAITING = ("NotStarted", "Starting", "Provisioning", "Preparing", "Queued")
 FINAL = ("Completed", "Failed", "Canceled")
 # NotResponding and Paused are not final: a job can come back from either.
 STATUSES = (*WAITING, "Running", "Finalizing", "CancelRequested", "NotResponding", "Paused", "Unknown", *FINAL)
-
-RUN = "gpuyard.run"
-"""Job property: the name of the first attempt."""
-ATTEMPT = "gpuyard.attempt"
-"""Job property: which attempt this is, counting from 1."""
-RETRIES = "gpuyard.retries"
-"""Job property: how many attempts may follow the first."""
-COMMIT = "mlflow.source.git.commit"
-DIRTY = "azureml.git.dirty"
 
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,254}")
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
