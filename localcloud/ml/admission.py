@@ -22,8 +22,6 @@ def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[s
     kind = job.get("jobType")
     if kind not in ("Command", "Sweep", "Pipeline"):
         raise unsupported(f"{kind} jobs") if kind else invalid("Request is invalid: properties.jobType is required.")
-    if job.get("distribution", {}) == {"distributionType": "Ray"}:
-        raise unsupported("the Ray distribution")
     bodies.check(kind, job)
     places = Places(cloud, workspace)
     for item in job.get("inputs", {}).values():
@@ -45,6 +43,8 @@ def _admit_command(cloud: Cloud, workspace: str, job: Document) -> None:
     if "codeId" in job:
         Assets(cloud.state).referenced(workspace, "codes", job["codeId"])
     distribution = job.get("distribution", {})
+    if distribution.get("distributionType") == "Ray":
+        raise unsupported("the Ray distribution")
     if distribution.get("distributionType") == "Mpi":
         if "processCountPerInstance" not in distribution:
             raise invalid("An MPI job needs processCountPerInstance.")

@@ -28,11 +28,12 @@ async def properties(request: web.Request) -> Document:
     return found
 
 
-def check(schema: str, value: Document) -> None:
+def check(schema: str, value: Document, cause: str | None = None) -> None:
     if error := best_match(Draft202012Validator(_schemas()[schema]).iter_errors(value)):
         place = ".".join(["properties", *map(str, error.absolute_path)])
-        limit = f"breaks {error.validator}: {error.validator_value}"
-        raise invalid(f"Request is invalid: {place} {limit if len(error.message) > 200 else error.message}.")
+        # The library's message quotes the whole value.
+        brief = error.message if len(error.message) < 200 else f"breaks {error.validator}: {error.validator_value}"
+        raise invalid(f"Request is invalid: {place}: {cause or brief}.")
 
 
 @cache

@@ -72,6 +72,7 @@ job: &job
   experimentName: {type: string, pattern: '^[a-zA-Z0-9][\w-]{0,255}$'}
   computeId: *filled
   componentId: *text
+  parentJobName: *text
   isArchived: *flag
   status: *text
   notificationSetting: {type: object}
@@ -120,18 +121,22 @@ command: &command
   environmentId: *filled
   environmentVariables: {type: object, additionalProperties: {type: [string, number, boolean]}}
   distribution:
-    <<: *closed
+    type: object
     required: [distributionType]
     properties:
-      distributionType: {enum: [PyTorch, Mpi, TensorFlow]}
+      distributionType: {enum: [PyTorch, Mpi, TensorFlow, Ray]}
       processCountPerInstance: *count
       workerCount: *count
       parameterServerCount: *whole
+    if: {properties: {distributionType: {const: Ray}}}
+    else: {propertyNames: {enum: [distributionType, processCountPerInstance, workerCount, parameterServerCount]}}
   resources: &resources
     <<: *closed
     properties:
       instanceCount: *count
       instanceType: *text
+      maxInstanceCount: *count
+      locations: {type: array}
       shmSize: {type: string, pattern: '^\d+[bBkKmMgG]$'}
       dockerArgs: *text
       dockerArgsList: {type: array, items: *text}
@@ -197,6 +202,16 @@ Pipeline:
       minProperties: 1
       propertyNames: {pattern: '^[a-z_][a-z0-9_]*$'}
       additionalProperties: {type: object, properties: {inputs: *ports, outputs: *ports}}
+
+# What only preview versions of the API have.
+stable:
+  properties:
+    parentJobName: &preview {not: {}}
+    resources: {properties: {locations: *preview, maxInstanceCount: *preview}}
+    queueSettings: {properties: {priority: *preview}}
+    outputs: {additionalProperties: {properties: {assetVersion: *preview}}}
+  if: {properties: {jobType: {const: Sweep}}}
+  then: {properties: {resources: *preview}}
 
 schedule:
   <<: *closed

@@ -37,6 +37,10 @@ def authorized(request: web.Request, action: str) -> str:
     return workspace
 
 
+def is_preview(request: web.Request) -> bool:
+    return request.query["api-version"].endswith("-preview")
+
+
 def number(request: web.Request, key: str, default: int) -> int:
     text = request.query.get(key, str(default))
     if not text.isdecimal():

@@ -8,7 +8,17 @@ from localcloud import identity
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.ml import bodies
 from localcloud.ml.admission import admit
-from localcloud.ml.exchange import PAGE, SCHEDULER, WS, envelope, in_view, number, partial_page, workspace_id
+from localcloud.ml.exchange import (
+    PAGE,
+    SCHEDULER,
+    WS,
+    envelope,
+    in_view,
+    is_preview,
+    number,
+    partial_page,
+    workspace_id,
+)
 from localcloud.scheduler.assets import check_name
 from localcloud.scheduler.places import ARTIFACTS
 from localcloud.scheduler.refusals import invalid
@@ -73,11 +83,8 @@ async def _cancel(request: web.Request) -> web.Response:
 
 def admit_request(request: web.Request, job: Document) -> None:
     admit(request.app[CLOUD], workspace_id(request), job)
-    if not request.query["api-version"].endswith("-preview"):
-        if any("assetVersion" in output for output in job.get("outputs", {}).values()):
-            raise invalid("Request is invalid: only preview versions of the API have an output's assetVersion.")
-        if job["jobType"] == "Sweep" and "resources" in job:
-            raise invalid("Request is invalid: only preview versions of the API have a sweep's own resources.")
+    if not is_preview(request):
+        bodies.check("stable", job, "exists only in preview versions of the API")
 
 
 def labels(request: web.Request, run: Run) -> Document:

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.ml import bodies
-from localcloud.ml.exchange import SCHEDULER, WS, envelope, page, workspace_id
+from localcloud.ml.exchange import SCHEDULER, WS, envelope, is_preview, page, workspace_id
 from localcloud.ml.jobs import admit_request
 from localcloud.scheduler.assets import check_name
 from localcloud.scheduler.refusals import invalid
@@ -58,7 +58,7 @@ async def _delete(request: web.Request) -> web.Response:
 
 @routes.post(_SCHEDULE + "/trigger")
 async def _trigger(request: web.Request) -> web.Response:
-    if not request.query["api-version"].endswith("-preview"):
+    if not is_preview(request):
         raise invalid("Only preview versions of the API can trigger a schedule.")
     schedules = request.app[SCHEDULER].schedules
     run = schedules.fire(schedules.get(_id(request)), time.time())

@@ -104,6 +104,9 @@ def test_outputs_are_registered_as_the_next_version(ml):
 
     assert ml.rest.get(f"models/{model}")["properties"]["latestVersion"] == "2"
     assert ml.rest.get(f"models/{model}/versions/1")["properties"]["jobName"] == run["runId"]
+    asset = run["outputs"]["m"]["assetId"]
+    found = ml.rest.post(ml.rest.service("modelregistry/v1.0", "models/batchGetResolvedUris"), {"values": [asset]})
+    assert ml.read(found["values"][asset]["path"]) == "a\n"
     assert ml.read(ml.rest.get(f"data/{table}/versions/7")["properties"]["dataUri"]) == "b\n"
 
 

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.service.azureml import CURATED, alive, unique
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_restart_loses_no_job_and_runs_none_twice_at_once(ml, cloud, cluster, tmp_path, kill):
+    """Each attempt holds a lock on this machine, and fails if another of the same job still has it."""
+    gate, starts = tmp_path / unique("gate"), tmp_path / "starts"
+    hold = "import fcntl, sys; fcntl.flock(9, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    command = (
+        f"exec 9> {tmp_path}/$AZUREML_RUN_ID; python -c '{hold}' || exit 1; echo $AZUREML_RUN_ID >> {starts}; "
+        f"bash -c 'until [ -e {gate} ]; do sleep 0.1; done'"
+    )
+    earlier = ml.run(ml.command("echo kept", cluster))
+    running = ml.submit(ml.command(command, cluster))
+    sweep = ml.submit(
+        {
+            "jobType": "Sweep",
+            "computeId": ml.compute(cluster),
+            "trial": {"command": command, "environmentId": CURATED},
+            "searchSpace": {"x": ["choice", [[1, 2]]]},
+            "samplingAlgorithm": {"samplingAlgorithmType": "Grid"},
+            "objective": {"goal": "Minimize", "primaryMetric": "score"},
+        }
+    )
+    until(lambda: starts.exists() and len(starts.read_text().split()) == 2)
+    old = alive(gate.name)
+
+    cloud.restart(kill=kill)
+    until(lambda: len(starts.read_text().split()) == 4)
+
+    assert old
+    assert not [process for process in old if process.is_running()]
+    gate.touch()
+    assert [ml.finished(name)["status"] for name in (running, sweep, f"{sweep}_0", f"{sweep}_1")] == ["Completed"] * 4
+    assert sorted(starts.read_text().split()) == sorted([running, f"{sweep}_0"] * 2 + [f"{sweep}_1"])
+    assert ml.history(earlier["runId"]) == earlier
+    assert ml.log(earlier["runId"]) == "kept\n"
+    assert alive(gate.name) == []
