@@ -8,13 +8,28 @@ from localcloud.ml import bodies
 from localcloud.scheduler import environments, outputs, sampling, sweeps
 from localcloud.scheduler.assets import Assets
 from localcloud.scheduler.clusters import cluster_of
+from localcloud.scheduler.core import Scheduler
 from localcloud.scheduler.places import Places
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.steps import Steps, Upstream
+from localcloud.scheduler.steps import Steps, Upstream, as_pipeline
 from localcloud.state import Document
 
 MAX_MPI_NODES = 100
 MAX_NESTING = 10
+
+
+def spelt_out(scheduler: Scheduler, workspace: str, job: Document) -> Document:
+    """In place of its steps, a pipeline may name an earlier job or a component, and say only what differs."""
+    if job.get("jobType") != "Pipeline" or job.get("jobs"):
+        return job
+    if "sourceJobId" in job:
+        base = scheduler.runs.get(workspace, str(job["sourceJobId"]).rpartition("/")[2]).job
+    elif "componentId" in job:
+        base = as_pipeline(scheduler.assets.referenced(workspace, "components", str(job["componentId"])))
+    else:
+        return job
+    given = {key: value for key, value in job.items() if value and key not in ("jobType", "sourceJobId")}
+    return base | {key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in given.items()}
 
 
 def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[str, Document]:

@@ -7,7 +7,7 @@ from aiohttp import web
 from localcloud import identity
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.ml import bodies
-from localcloud.ml.admission import admit
+from localcloud.ml.admission import admit, spelt_out
 from localcloud.ml.exchange import (
     PAGE,
     SCHEDULER,
@@ -41,6 +41,7 @@ _SERVICE = dict.fromkeys(("port", "endpoint", "status", "errorMessage", "propert
 async def _put(request: web.Request) -> web.Response:
     job = await bodies.properties(request)
     scheduler, workspace, name = request.app[SCHEDULER], workspace_id(request), request.match_info["name"]
+    job = spelt_out(scheduler, workspace, job)
     if run := scheduler.runs.find(workspace, name):
         if run.job != job:
             raise invalid(f"A job with the name {name} already exists. Its definition cannot be changed.")

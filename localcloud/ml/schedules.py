@@ -7,6 +7,7 @@ from aiohttp import web
 
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.ml import bodies
+from localcloud.ml.admission import spelt_out
 from localcloud.ml.exchange import SCHEDULER, WS, envelope, is_preview, page, workspace_id
 from localcloud.ml.jobs import admit_request
 from localcloud.scheduler.assets import check_name
@@ -24,7 +25,9 @@ async def _put(request: web.Request) -> web.Response:
     properties = await bodies.properties(request)
     check_name(request.match_info["name"])
     bodies.check("schedule", properties)
-    admit_request(request, properties["action"]["jobDefinition"])
+    action = properties["action"]
+    action["jobDefinition"] = spelt_out(request.app[SCHEDULER], workspace_id(request), action["jobDefinition"])
+    admit_request(request, action["jobDefinition"])
     schedules = request.app[SCHEDULER].schedules
     status = 200 if schedules.find(_id(request)) else 201
     record = schedules.put(_id(request), properties, request[CALLER])

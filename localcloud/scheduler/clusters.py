@@ -13,6 +13,8 @@ from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
 SERVERLESS_SIZE = "Standard_E4s_v3"
+SERVERLESS_NODES = 8
+"""Azure is bounded only by quota, but here a sweep's thousand trials would all be processes on one machine."""
 
 
 def cluster_of(cloud: Cloud, workspace: str, job: Document) -> Document | None:
@@ -114,7 +116,9 @@ class Clusters:
         workspace = self._cloud.resources.get(run.workspace) or {}
         machine = Machine.named(size, spot, workspace["location"])
         key = f"{run.workspace}/serverless/{size}/{spot}".lower()
-        return self.pools.setdefault(key, Pool(name="serverless", machine=machine))
+        pool = self.pools.setdefault(key, Pool(name="serverless", machine=machine))
+        pool.maximum = max(pool.maximum, SERVERLESS_NODES, nodes_wanted(run))
+        return pool
 
 
 def _cores(pool: Pool) -> int:

@@ -11,7 +11,6 @@ from localcloud.scheduler.quota import Machine
 from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
-SERVERLESS_NODES = 100
 PREEMPTED_SECONDS = 30
 """How long a node that was taken away still shows in the counts."""
 
@@ -35,7 +34,7 @@ class Pool:
     name: str
     machine: Machine
     minimum: int = 0
-    maximum: int = SERVERLESS_NODES
+    maximum: int = 0
     idle_seconds: float = 0
     nodes: list[Node] = field(default_factory=list)
     target: int = 0

@@ -138,6 +138,7 @@ class Runs:
         if not run.parents:
             family = (run.workspace, run.name)
             self._held = {key: held for key, held in self._held.items() if (held.workspace, held.root) != family}
+            self._held |= self.unfinished
 
     def save(self, run: Run) -> None:
         self._table.put(run.key, vars(run))

@@ -67,7 +67,7 @@ class Steps:
 
     def _inputs(self, name: str, step: Document, component: Document, upstream: Upstream) -> Document:
         declared = component.get("inputs", {})
-        inputs = {key: _literal(item["default"]) for key, item in declared.items() if "default" in item}
+        inputs = _defaults(component)
         for key, item in step.get("inputs", {}).items():
             if key not in declared:
                 raise invalid(f"The component of step '{name}' has no input '{key}'.")
@@ -96,7 +96,7 @@ class Steps:
             raise invalid(f"The component of step '{name}' has no output '{key}'.")
         outputs = {}
         for key, item in declared.items():
-            output = outputs[key] = {"jobOutputType": item.get("type", "uri_folder")}
+            output = outputs[key] = _output(item)
             if datastore := self.pipeline.get("settings", {}).get("default_datastore"):
                 output["uri"] = default_uri(output["jobOutputType"], re.split("[/:]", datastore)[-1])
             if key in exports:
@@ -107,6 +107,26 @@ class Steps:
             own = step.get("outputs", {}).get(key, {})
             output |= _pick(own, uri="uri", mode="mode", assetName="name", assetVersion="version")
         return outputs
+
+
+def as_pipeline(version: Document) -> Document:
+    """The request that runs a pipeline component with its defaults."""
+    component = version["componentSpec"]
+    outputs = {key: _output(item) for key, item in component.get("outputs", {}).items()}
+    return {
+        "jobType": "Pipeline",
+        "jobs": component.get("jobs", {}),
+        "inputs": _defaults(component),
+        "outputs": outputs,
+    }
+
+
+def _defaults(component: Document) -> Document:
+    return {key: _literal(item["default"]) for key, item in component.get("inputs", {}).items() if "default" in item}
+
+
+def _output(declared: Document) -> Document:
+    return {"jobOutputType": declared.get("type", "uri_folder")}
 
 
 def _command(step: Document, component: Document) -> Document:

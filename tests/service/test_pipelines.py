@@ -79,6 +79,19 @@ def test_a_sweep_step_passes_on_its_best_trials_output(ml, relay):
     assert ml.read(ml.output(ml.children(run["runId"])["use"], "o")) == "8\ndefault\n"
 
 
+def test_a_pipeline_can_be_a_component_or_an_earlier_job_with_other_inputs(ml, relay):
+    jobs = {"only": step(relay, {"o": "${{parent.outputs.o}}"}, word="${{parent.inputs.word}}")}
+    whole = component(
+        ml, type="pipeline", inputs={"word": {"type": "string", "default": "one"}}, outputs=OUT, jobs=jobs
+    )
+
+    first = ml.run(pipeline(ml, {}, componentId=whole))
+    source = f"{ml.id}/jobs/{first['runId']}"
+    second = ml.run({"jobType": "Pipeline", "sourceJobId": source, "inputs": {"word": literal("two")}})
+
+    assert [ml.read(ml.output(run, "o")) for run in (first, second)] == ["one\n", "two\n"]
+
+
 def test_a_step_takes_its_nodes_and_ranks_from_the_pipeline(ml):
     ranked = step(component(ml, "echo $WORLD_SIZE $A $B", environment_variables={"A": "a", "B": "lost"})) | {
         "computeId": ml.compute("gpu"),
