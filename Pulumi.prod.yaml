@@ -6,6 +6,7 @@ config:
   #   - {id: OBJECT-ID, type: ServicePrincipal}  # The pipeline's identity for prod, which starts jobs.
   # gpuyard:practitioners:
   #   - {id: OBJECT-ID, type: Group}
+  #   - {id: OBJECT-ID, type: ServicePrincipal}  # Its identity for timed runs, which carries on preempted jobs.
   # gpuyard:readers:
   #   - {id: OBJECT-ID, type: ServicePrincipal}  # The pipeline's identity for previews.
   # gpuyard:budget: {monthly: 20000, emails: [ml-platform@example.org]}

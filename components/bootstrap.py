@@ -40,7 +40,7 @@ class CiBootstrapArgs:
 
 
 class CiBootstrap(pulumi.ComponentResource):
-    """For GitHub Actions: one identity that can only look, and for each environment one that deploys."""
+    """For GitHub Actions: identities that can only look, and for each environment one that deploys."""
 
     description: pulumi.Output[dict[str, Any]]
 
@@ -54,19 +54,22 @@ class CiBootstrap(pulumi.ComponentResource):
         keys = self._key(name, caller.tenant_id, protected)
 
         settings = args.settings
-        looking = {"pull-request": "pull_request", "branch": f"ref:refs/heads/{settings.branch}"}
-        previewer = self._identity(f"{name}-preview", settings.repository, looking)
+        repository = f"repo:{settings.repository}"
+        # Apart, so that timed runs can be allowed to start jobs while pull requests cannot.
+        previewer = self._identity(f"{name}-preview", f"{repository}:pull_request")
+        timer = self._identity(f"{name}-timer", f"{repository}:ref:refs/heads/{settings.branch}")
         deployers = {
-            stack: self._identity(f"{name}-deploy-{stack}", settings.repository, {"deploy": f"environment:{stack}"})
+            stack: self._identity(f"{name}-deploy-{stack}", f"{repository}:environment:{stack}")
             for stack in settings.environments
         }
         subscription = Scope("subscription", f"/subscriptions/{caller.subscription_id}")
         writers = [*(identity.principal for identity in deployers.values()), *map(Principal.of, args.admins)]
+        readers = [previewer.principal, timer.principal]
         grants = [
-            Grant(previewer.principal, Role.READER, subscription),
-            Grant(previewer.principal, Role.BLOB_READER, state),
+            *(Grant(principal, Role.READER, subscription) for principal in readers),
+            *(Grant(principal, Role.BLOB_READER, state) for principal in readers),
             *(Grant(principal, Role.BLOB_CONTRIBUTOR, state) for principal in writers),
-            *(Grant(principal, Role.CRYPTO_USER, keys) for principal in (previewer.principal, *writers)),
+            *(Grant(principal, Role.CRYPTO_USER, keys) for principal in readers + writers),
         ]
         for deployer in deployers.values():
             grants.append(Grant(deployer.principal, Role.CONTRIBUTOR, subscription))
@@ -82,6 +85,7 @@ class CiBootstrap(pulumi.ComponentResource):
                     "azurekeyvault://{}.vault.azure.net/keys/state", segment(keys.id, 8)
                 ),
                 "preview": _describe(previewer),
+                "timer": _describe(timer),
                 "environments": {stack: _describe(identity) for stack, identity in deployers.items()},
             }
         )
@@ -115,21 +119,18 @@ class CiBootstrap(pulumi.ComponentResource):
         )
         return Scope("key", holder.vault_id)
 
-    def _identity(self, name: str, repository: str, subjects: dict[str, str]) -> Identity:
+    def _identity(self, name: str, subject: str) -> Identity:
         identity = Identity(name, IdentityArgs(site=self._site), pulumi.ResourceOptions(parent=self))
-        previous = None
-        for label, subject in subjects.items():
-            previous = managedidentity.FederatedIdentityCredential(
-                f"{name}-{label}",
-                federated_identity_credential_resource_name=label,
-                resource_group_name=self._site.group_name,
-                resource_name_=segment(identity.identity_id, 8),
-                issuer="https://token.actions.githubusercontent.com",
-                audiences=["api://AzureADTokenExchange"],
-                subject=f"repo:{repository}:{subject}",
-                # Azure refuses to write two of one identity's credentials at once.
-                opts=pulumi.ResourceOptions(parent=self, depends_on=previous),
-            )
+        managedidentity.FederatedIdentityCredential(
+            name,
+            federated_identity_credential_resource_name="github",
+            resource_group_name=self._site.group_name,
+            resource_name_=segment(identity.identity_id, 8),
+            issuer="https://token.actions.githubusercontent.com",
+            audiences=["api://AzureADTokenExchange"],
+            subject=subject,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
         return identity
 
 

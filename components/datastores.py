@@ -99,4 +99,5 @@ class Datastores(pulumi.ComponentResource):
     ) -> None:
         self._stores[store.datastore_name] = store
         described = {"kind": kind, "account": store.account_name, "name": name, "read_only": read_only}
+        described["attached"] = isinstance(store, AttachedContainer)
         self.description[store.datastore_name] = described

@@ -27,6 +27,8 @@ class Resource:
     """The SDK lifts the members of ARM's `properties` to the top."""
     flat_lists: tuple[str, ...] = ()
     """Lists whose items are flattened in the same way."""
+    inner: tuple[str, ...] = ()
+    """Members of `properties` that are named like those of the envelope."""
     renamed: dict[str, str] = field(default_factory=dict)
     """The SDK's name for a property, to ARM's."""
     query: tuple[str, ...] = ()
@@ -62,7 +64,7 @@ class Resource:
         values |= {key: [_nest(item) for item in values[key]] for key in self.flat_lists if key in values}
         if isinstance(assigned := values.get("identity", {}).get("userAssignedIdentities"), list):
             values["identity"] = values["identity"] | {"userAssignedIdentities": {key: {} for key in assigned}}
-        return _nest(values) if self.flat else values
+        return _nest(values, self.inner) if self.flat else values
 
     def outputs(self, document: Values, api_version: str) -> Values:
         values = _flatten(document) if self.flat else document
@@ -72,8 +74,8 @@ class Resource:
         return outputs | {"azureApiVersion": api_version}
 
 
-def _nest(values: Values) -> Values:
-    properties = {key: value for key, value in values.items() if key not in _ENVELOPE or key == "type"}
+def _nest(values: Values, inner: tuple[str, ...] = ()) -> Values:
+    properties = {key: value for key, value in values.items() if key not in _ENVELOPE or key in ("type", *inner)}
     envelope = {key: value for key, value in values.items() if key not in properties}
     return envelope | ({"properties": properties} if properties else {})
 
@@ -145,6 +147,7 @@ _RESOURCES = {
         _GROUP + "/providers/Microsoft.OperationalInsights/workspaces/{workspaceName}",
         "2023-09-01",
         located=True,
+        inner=("sku",),
         replaces=("location",),
     ),
     "applicationinsights:Component": Resource(

@@ -114,7 +114,8 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         now = self._find(resource, request.id, inputs | before)
         if now is None:
             return proto.ReadResponse()
-        inputs = changes.refreshed(inputs, before, now) if inputs else resource.imported(request.id, now)
+        path = {name: inputs[name] for name in resource.parameters if name in inputs}
+        inputs = changes.refreshed(inputs, before, now) | path if inputs else resource.imported(request.id, now)
         return proto.ReadResponse(id=request.id, properties=_struct(now), inputs=_struct(inputs))
 
     @_rpc
