@@ -15,14 +15,18 @@ def _number(most: float = float("inf")) -> Callable[[Any], bool]:
     return lambda value: type(value) in (int, float) and 0 <= value <= most
 
 
+def _counts(value: Any) -> bool:
+    return all(type(count) is int and count >= 0 for count in (value.values() if isinstance(value, dict) else [value]))
+
+
 SWITCHES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "throttle": ("a fraction of requests from 0 to 1", _number(1)),
     "fail": ("a fraction of requests from 0 to 1", _number(1)),
     "cut": ("a fraction of requests from 0 to 1", _number(1)),
     "role_delay": ("seconds", _number()),
     "allocation_seconds": ("seconds", _number()),
-    "quota": ("cores, or a map from family to cores", lambda value: isinstance(value, int | dict)),
-    "unusable": ("a number of nodes, or a map from cluster to that", lambda value: isinstance(value, int | dict)),
+    "quota": ("cores, or a map from family to cores", _counts),
+    "unusable": ("a number of nodes, or a map from cluster to that", _counts),
     "preemption": ("requeue or fail", lambda value: value in ("requeue", "fail")),
     "python": ("the path of an interpreter", lambda value: isinstance(value, str)),
     "allow_setup": ("true or false", lambda value: isinstance(value, bool)),

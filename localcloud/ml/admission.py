@@ -5,13 +5,14 @@ from graphlib import CycleError, TopologicalSorter
 from localcloud.cloud import Cloud
 from localcloud.errors import unsupported
 from localcloud.ml import bodies
-from localcloud.scheduler import environments, outputs, sampling, sweeps
-from localcloud.scheduler.assets import Assets
-from localcloud.scheduler.clusters import cluster_of
+from localcloud.scheduler.capacity.clusters import cluster_of
 from localcloud.scheduler.core import Scheduler
-from localcloud.scheduler.places import Places
+from localcloud.scheduler.execution import environments, outputs
+from localcloud.scheduler.execution.places import Places
+from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.steps import Steps, Upstream, as_pipeline
+from localcloud.scheduler.workflows import sampling, sweeps
+from localcloud.scheduler.workflows.steps import Steps, Upstream, as_pipeline
 from localcloud.state import Document
 
 MAX_MPI_NODES = 100

@@ -25,6 +25,10 @@ async def properties(request: web.Request) -> Document:
     found = (await read(request)).get("properties")
     if not isinstance(found, dict):
         raise invalid("The request's body must have properties.")
+    # Microsoft's client sends these in lower case, and Azure answers in its own spelling.
+    for holder, key in ((found, "osType"), (found.get("trigger"), "frequency"), (found.get("objective"), "goal")):
+        if isinstance(holder, dict) and key in holder:
+            holder[key] = str(holder[key]).title()
     return found
 
 

@@ -13,9 +13,9 @@ from localcloud.errors import CloudError
 from localcloud.identity import SUBSCRIPTION
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, page, workspace_id
-from localcloud.scheduler import quota
+from localcloud.scheduler.capacity import quota
+from localcloud.scheduler.capacity.pools import NODE_STATES
 from localcloud.scheduler.core import Scheduler
-from localcloud.scheduler.pools import NODE_STATES
 from localcloud.scheduler.refusals import invalid
 from localcloud.state import Document
 

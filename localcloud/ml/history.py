@@ -12,10 +12,10 @@ from localcloud.identity import TENANT
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, authorized, number, partial_page, workspace_of
 from localcloud.ml.jobs import labels
-from localcloud.scheduler.places import ARTIFACTS, MODEL_TYPES, Places
-from localcloud.scheduler.pools import nodes_wanted
+from localcloud.scheduler.capacity.pools import nodes_wanted
+from localcloud.scheduler.execution.places import ARTIFACTS, MODEL_TYPES, Places
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import missing
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 from localcloud.storage import sas
 

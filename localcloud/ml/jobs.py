@@ -19,10 +19,10 @@ from localcloud.ml.exchange import (
     partial_page,
     workspace_id,
 )
-from localcloud.scheduler.assets import check_name
-from localcloud.scheduler.places import ARTIFACTS
+from localcloud.scheduler.execution.places import ARTIFACTS
+from localcloud.scheduler.records.assets import check_name
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
 routes = web.RouteTableDef()

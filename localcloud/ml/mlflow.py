@@ -14,10 +14,10 @@ from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, authorized, workspace_id
 from localcloud.ml.history import experiment_id
 from localcloud.ml.jobs import labels
-from localcloud.scheduler.identities import tracking_identity
-from localcloud.scheduler.places import Places
+from localcloud.scheduler.execution.identities import tracking_identity
+from localcloud.scheduler.execution.places import Places
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid, missing
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
 routes = web.RouteTableDef()

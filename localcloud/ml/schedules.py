@@ -10,7 +10,7 @@ from localcloud.ml import bodies
 from localcloud.ml.admission import spelt_out
 from localcloud.ml.exchange import SCHEDULER, WS, envelope, is_preview, page, workspace_id
 from localcloud.ml.jobs import admit_request
-from localcloud.scheduler.assets import check_name
+from localcloud.scheduler.records.assets import check_name
 from localcloud.scheduler.refusals import invalid
 from localcloud.state import Document
 

@@ -8,15 +8,16 @@ from collections.abc import AsyncIterator, Callable
 
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError
-from localcloud.scheduler import outputs, pipelines, sweeps
-from localcloud.scheduler.assets import Assets
-from localcloud.scheduler.clusters import Clusters
-from localcloud.scheduler.commands import Commands
-from localcloud.scheduler.journals import Journals
-from localcloud.scheduler.metrics import Metrics
-from localcloud.scheduler.pools import seconds
-from localcloud.scheduler.runs import Run, Runs
-from localcloud.scheduler.schedules import Schedules
+from localcloud.scheduler.capacity.clusters import Clusters
+from localcloud.scheduler.capacity.pools import seconds
+from localcloud.scheduler.execution import outputs
+from localcloud.scheduler.execution.commands import Commands
+from localcloud.scheduler.records.assets import Assets
+from localcloud.scheduler.records.metrics import Metrics
+from localcloud.scheduler.records.runs import Run, Runs
+from localcloud.scheduler.workflows import pipelines, sweeps
+from localcloud.scheduler.workflows.journals import Journals
+from localcloud.scheduler.workflows.schedules import Schedules
 from localcloud.state import Document
 
 HEARTBEAT = 0.25

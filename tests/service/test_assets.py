@@ -42,7 +42,7 @@ def test_latest_means_newest_and_the_next_version_follows_the_highest(ml):
     [
         ("data", FOLDER, {"dataUri": "azureml://datastores/data/paths/b/"}),
         ("data", FOLDER, {"dataType": "uri_file"}),
-        ("environments", {"image": "a"}, {"image": "b"}),
+        ("environments", {"image": "a", "osType": "linux"}, {"image": "b"}),
         ("environments", {"image": "a"}, {"condaFile": "name: b"}),
         ("codes", {"codeUri": "https://127.0.0.1/a"}, {"codeUri": "https://127.0.0.1/b"}),
     ],

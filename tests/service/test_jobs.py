@@ -150,6 +150,7 @@ def data(uri, **more):
         ({"codeId": "azureml://datastores/data/paths/src"}, "not the id of a version"),
         (data("azureml://datastores/nowhere/paths/x"), "datastore 'nowhere' was not found"),
         (data("WS/data/none/versions/1"), "data/none/versions/1 was not found"),
+        (data("azureml://subscriptions/s/resourcegroups/g/workspaces/w/datastores/data/paths/x"), "another workspace"),
         (data("./local"), "not a datastore URI"),
         (data("azureml://datastores/data/paths/x", mode="ro_mount"), "inputs.x.mode"),
         ({"inputs": {"lr": {"jobInputType": "literal", "value": 0.1}}}, "inputs.lr.value"),

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from localcloud.scheduler.triggers import next_time
+from localcloud.scheduler.workflows.triggers import next_time
 from tests.service.azureml import PREVIEW, literal, refusal, unique
 from tests.support.waiting import until
 
@@ -20,7 +20,7 @@ def submitted(ml, schedule):
 
 def test_a_schedule_fires_at_its_time_unless_it_is_disabled(ml):
     on, off, start = unique("on"), unique("off"), datetime.now(UTC) + timedelta(seconds=3)
-    trigger = {"triggerType": "Recurrence", "frequency": "Minute", "interval": 1, "startTime": f"{start:%Y-%m-%dT%X}"}
+    trigger = {"triggerType": "Recurrence", "frequency": "minute", "interval": 1, "startTime": f"{start:%Y-%m-%dT%X}"}
     job = ml.command("echo ${{inputs.at}}", inputs={"at": literal("${{creation_context.trigger_time}}")})
     put(ml, off, trigger, isEnabled=False)
     put(ml, on, trigger, job)
@@ -82,6 +82,7 @@ MONDAYS = {"schedule": {"hours": [9], "minutes": [30], "weekDays": ["Monday"]}}
         (WEEKLY | MONDAYS, "2027-03-02 00:00", "2027-03-15 09:30"),
         (WEEKLY | MONDAYS | {"timeZone": "Tokyo Standard Time"}, "2027-03-02 00:00", "2027-03-15 00:30"),
         (WEEKLY | {"frequency": "Hour", "interval": 5}, "2027-03-01 20:00", "2027-03-02 01:00"),
+        (WEEKLY | {"frequency": "Minute", "interval": 15}, "8027-03-01 20:01", "8027-03-01 20:15"),
     ],
 )
 def test_a_trigger_keeps_local_time(trigger, after, expected):

@@ -2,9 +2,9 @@
 
 from localcloud.cloud import Cloud
 from localcloud.identity import Caller
-from localcloud.scheduler.clusters import cluster_of
+from localcloud.scheduler.capacity.clusters import cluster_of
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from localcloud.errors import unsupported
-from localcloud.scheduler import sampling
-from localcloud.scheduler.assets import Assets
-from localcloud.scheduler.outputs import default_uri
+from localcloud.scheduler.execution.outputs import default_uri
 from localcloud.scheduler.placeholders import PLACEHOLDER, fill, text
+from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.refusals import invalid
+from localcloud.scheduler.workflows import sampling
 from localcloud.state import Document
 
 Upstream = dict[str, dict[str, Document]]
@@ -146,7 +146,8 @@ def _command(step: Document, component: Document) -> Document:
 def _sweep(step: Document, command: Document, job: Document) -> Document:
     algorithm = step.get("sampling_algorithm", "random")
     algorithm = {"type": algorithm} if isinstance(algorithm, str) else _camel(algorithm)
-    limits = {key: f"PT{value}S" if "imeout" in key else value for key, value in job.get("limits", {}).items()}
+    limits = job.get("limits", {})
+    limits |= {key: f"PT{limits[key]}S" for key in ("timeout", "trialTimeout") if key in limits}
     return {
         "trial": command,
         "samplingAlgorithm": {"samplingAlgorithmType": algorithm.pop("type").title(), **algorithm},

@@ -3,10 +3,10 @@
 import json
 import math
 
-from localcloud.scheduler import sampling, termination
-from localcloud.scheduler.metrics import Metrics
 from localcloud.scheduler.placeholders import fill, text
-from localcloud.scheduler.runs import Run, Runs
+from localcloud.scheduler.records.metrics import Metrics
+from localcloud.scheduler.records.runs import Run, Runs
+from localcloud.scheduler.workflows import sampling, termination
 from localcloud.state import Document
 
 MAX_TRIALS = 1000

@@ -1,6 +1,6 @@
 """When a schedule fires."""
 
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -16,6 +16,7 @@ _FREQUENCIES = {
     "Week": rrule.WEEKLY,
     "Month": rrule.MONTHLY,
 }
+_SHORT_PERIODS = {"Minute": timedelta(minutes=1), "Hour": timedelta(hours=1)}
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
@@ -53,6 +54,9 @@ def _cron(expression: str, since: datetime) -> datetime | None:
 
 def _recur(trigger: Document, start: datetime, since: datetime) -> datetime | None:
     pattern = trigger.get("schedule", {})
+    if length := _SHORT_PERIODS.get(trigger["frequency"]):  # rrule would walk through every one since the start.
+        period = length * trigger["interval"]
+        start += max((since - start) // period, 0) * period
     rule = rrule.rrule(
         _FREQUENCIES[trigger["frequency"]],  # type: ignore[arg-type]  # The stubs want a literal.
         dtstart=start,

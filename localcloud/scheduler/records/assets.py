@@ -19,7 +19,10 @@ _CREATE_ONLY = {
 COLLECTIONS = tuple(_CREATE_ONLY)
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,254}")
 _VERSION = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,254}")
-_ID = re.compile(r"(?P<workspace>/subscriptions/.+)/(?P<collection>\w+)/(?P<name>[^/]+)/versions/(?P<version>[^/]+)")
+_ID = re.compile(
+    r"(?P<container>(?P<workspace>/subscriptions/.+)/(?P<collection>\w+)/[^/]+)"
+    r"/(versions/[^/]+|labels/(?P<label>latest|default))"
+)
 
 
 def check_name(name: str) -> None:
@@ -51,13 +54,16 @@ class Assets:
         self.state.table("hashes").delete(asset_id)
 
     def referenced(self, workspace: str, collection: str, reference: str) -> Document:
-        """The properties of the version that a job names by its ARM id."""
+        """The properties of the version that a job names by its ARM id. A label means the newest."""
         if reference.startswith("azureml://registries/"):
             raise unsupported(f"registry assets such as {reference}")
+        if collection == "components" and re.fullmatch(r"[\w-]+:[\w.-]+", reference):
+            reference = f"{workspace}/components/{reference.replace(':', '/versions/')}"
         found = _ID.fullmatch(reference.removeprefix("azureml:"))
         if not found or (found["workspace"].lower(), found["collection"].lower()) != (workspace.lower(), collection):
             raise invalid(f"'{reference}' is not the id of a version under {collection} in this workspace.")
-        return dict(self.get(found[0])["properties"])
+        labelled = self.listed(f"{found['container']}/versions") if found["label"] else []
+        return dict((labelled[-1] if labelled else self.get(found[0]))["properties"])
 
     def code_by_hash(self, workspace: str, digest: str) -> Document | None:
         entry = self.state.table("hashes").get(f"{workspace}/{digest}")

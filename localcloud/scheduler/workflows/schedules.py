@@ -7,9 +7,9 @@ from collections.abc import Callable
 from localcloud.clock import timestamp
 from localcloud.identity import Caller
 from localcloud.scheduler.placeholders import fill
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid, missing
-from localcloud.scheduler.runs import Run
-from localcloud.scheduler.triggers import next_time
+from localcloud.scheduler.workflows.triggers import next_time
 from localcloud.state import Document, State
 
 

@@ -11,12 +11,12 @@ from functools import partial
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError
 from localcloud.node.order import Result
-from localcloud.scheduler import outputs
-from localcloud.scheduler.attempts import Attempt
-from localcloud.scheduler.clusters import Clusters
-from localcloud.scheduler.orders import order_for
-from localcloud.scheduler.places import Places
-from localcloud.scheduler.runs import Run, Runs
+from localcloud.scheduler.capacity.clusters import Clusters
+from localcloud.scheduler.execution import outputs
+from localcloud.scheduler.execution.attempts import Attempt
+from localcloud.scheduler.execution.orders import order_for
+from localcloud.scheduler.execution.places import Places
+from localcloud.scheduler.records.runs import Run, Runs
 
 PREEMPTED = "The job was preempted: Azure took back a low-priority node."
 

@@ -8,9 +8,9 @@ from jobs.problems import ServiceError
 from localcloud.clock import timestamp
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError
-from localcloud.scheduler import sweeps
-from localcloud.scheduler.places import Places
-from localcloud.scheduler.runs import Run
+from localcloud.scheduler.execution.places import Places
+from localcloud.scheduler.records.runs import Run
+from localcloud.scheduler.workflows import sweeps
 
 _FILES = {"Sweep": "azureml-logs/hyperdrive.txt", "Pipeline": "logs/azureml/executionlogs.txt"}
 

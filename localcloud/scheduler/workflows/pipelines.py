@@ -2,9 +2,9 @@
 
 import uuid
 
-from localcloud.scheduler.assets import Assets
-from localcloud.scheduler.runs import Run, Runs
-from localcloud.scheduler.steps import Steps
+from localcloud.scheduler.records.assets import Assets
+from localcloud.scheduler.records.runs import Run, Runs
+from localcloud.scheduler.workflows.steps import Steps
 
 
 def advance(runs: Runs, assets: Assets, pipeline: Run) -> str | None:

@@ -6,7 +6,7 @@ from localcloud.arm import ids
 from localcloud.clock import timestamp
 from localcloud.cloud import Cloud
 from localcloud.node.order import Environment
-from localcloud.scheduler.assets import Assets
+from localcloud.scheduler.records.assets import Assets
 from localcloud.state import Document
 
 _REGISTRY = "Microsoft.ContainerRegistry/registries"

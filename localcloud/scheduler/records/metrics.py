@@ -3,8 +3,8 @@
 import uuid
 from urllib.parse import quote
 
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document, State
 
 MAX_NAMES = 50

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 from isodate import parse_duration
 
-from localcloud.scheduler.quota import Machine
-from localcloud.scheduler.runs import Run
+from localcloud.scheduler.capacity.quota import Machine
+from localcloud.scheduler.records.runs import Run
 from localcloud.state import Document
 
 PREEMPTED_SECONDS = 30

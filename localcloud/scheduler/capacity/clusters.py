@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 
 from localcloud.arm.kinds import COMPUTE
 from localcloud.cloud import Cloud
-from localcloud.scheduler import quota
-from localcloud.scheduler.pools import Pool, nodes_wanted
-from localcloud.scheduler.quota import Machine
+from localcloud.scheduler.capacity import quota
+from localcloud.scheduler.capacity.pools import Pool, nodes_wanted
+from localcloud.scheduler.capacity.quota import Machine
+from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.refusals import invalid
-from localcloud.scheduler.runs import Run
 from localcloud.state import Document
 
 SERVERLESS_SIZE = "Standard_E4s_v3"

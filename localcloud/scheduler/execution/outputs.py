@@ -1,10 +1,10 @@
 """Where named outputs go, and the assets that they become."""
 
 from localcloud.arm.workspaces import DEFAULT_DATASTORE
-from localcloud.scheduler.assets import Assets
+from localcloud.scheduler.execution.places import MODEL_TYPES, Places
 from localcloud.scheduler.placeholders import fill
-from localcloud.scheduler.places import MODEL_TYPES, Places
-from localcloud.scheduler.runs import Run
+from localcloud.scheduler.records.assets import Assets
+from localcloud.scheduler.records.runs import Run
 from localcloud.state import Document
 
 

@@ -9,7 +9,7 @@ from localcloud.cloud import Cloud
 from localcloud.errors import unsupported
 from localcloud.identity import STORAGE, Caller
 from localcloud.node.order import Place
-from localcloud.scheduler.assets import Assets
+from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.refusals import invalid, missing
 from localcloud.state import Document
 from localcloud.storage.client import Client, trusted
@@ -18,7 +18,7 @@ from localcloud.storage.sas import SERVICE
 ARTIFACTS = "workspaceartifactstore"
 MODEL_TYPES = ("custom_model", "mlflow_model", "triton_model")
 _DATASTORE_URI = re.compile(
-    r"azureml://(?:subscriptions/[^/]+/resourcegroups/[^/]+/(?:providers/[^/]+/)?workspaces/[^/]+/)?"
+    r"azureml://(?:subscriptions/[^/]+/resourcegroups/[^/]+/(?:providers/[^/]+/)?workspaces/(?P<workspace>[^/]+)/)?"
     r"datastores/(?P<store>[^/]+)(?:/paths)?(?:/(?P<path>.*))?",
     re.IGNORECASE | re.DOTALL,
 )
@@ -37,6 +37,12 @@ class Blobs:
 class Places:
     cloud: Cloud
     workspace: str
+
+    @property
+    def names(self) -> list[str]:
+        """Of the subscription, the resource group and the workspace."""
+        segments = self.workspace.split("/")
+        return [segments[2], segments[4], segments[-1]]
 
     def datastore(self, name: str) -> Document:
         if store := self.cloud.resources.get(f"{self.workspace}/datastores/{name}"):
@@ -58,7 +64,9 @@ class Places:
             asset = Assets(self.cloud.state).referenced(self.workspace, collection, uri)
             uri = asset["modelUri" if collection == "models" else "dataUri"]
         if found := _DATASTORE_URI.fullmatch(uri):
-            _, _, subscription, _, group, *_, name = self.workspace.split("/")
+            subscription, group, name = self.names
+            if (found["workspace"] or name).lower() != name.lower():
+                raise unsupported(f"the datastores of another workspace ({uri})")
             scope = f"subscriptions/{subscription}/resourcegroups/{group}/workspaces/{name}"
             return f"azureml://{scope}/datastores/{self.datastore(found['store'])['name']}/paths/{found['path'] or ''}"
         if uri.startswith(("https://", "http://", "wasbs://")):

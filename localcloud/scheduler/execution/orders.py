@@ -5,13 +5,13 @@ import json
 from localcloud.cloud import Cloud
 from localcloud.identity import ARM, Caller
 from localcloud.node.order import Data, Order
-from localcloud.scheduler import environments
-from localcloud.scheduler.assets import Assets
-from localcloud.scheduler.identities import data_identity, managed_identity, tracking_identity
+from localcloud.scheduler.capacity.pools import nodes_wanted
+from localcloud.scheduler.execution import environments
+from localcloud.scheduler.execution.identities import data_identity, managed_identity, tracking_identity
+from localcloud.scheduler.execution.places import ARTIFACTS, Places
 from localcloud.scheduler.placeholders import settle_optional
-from localcloud.scheduler.places import ARTIFACTS, Places
-from localcloud.scheduler.pools import nodes_wanted
-from localcloud.scheduler.runs import Run
+from localcloud.scheduler.records.assets import Assets
+from localcloud.scheduler.records.runs import Run
 from localcloud.state import Document
 
 
@@ -53,7 +53,7 @@ def order_for(cloud: Cloud, run: Run) -> Order:
 
 
 def _variables(cloud: Cloud, run: Run) -> dict[str, str]:
-    _, _, subscription, _, group, *_, workspace = run.workspace.split("/")
+    subscription, group, workspace = Places(cloud, run.workspace).names
     variables = {
         "AZUREML_RUN_ID": run.name,
         "AZUREML_ROOT_RUN_ID": run.root,

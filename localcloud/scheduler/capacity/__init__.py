@@ -1,0 +1,1 @@
+"""Which run gets which nodes, and when."""

@@ -1,0 +1,1 @@
+"""From a command's record to a runner process, and back."""

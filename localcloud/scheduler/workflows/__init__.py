@@ -1,0 +1,1 @@
+"""What starts other runs: sweeps, pipelines and schedules."""
