@@ -19,9 +19,7 @@ from jobs.documents.yamlfile import Keys, scalar
 Schema = dict[str, Any]
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-_TRUTH = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "n", "0"), False
-)
+_TRUTH = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(("false", "no", "off", "n", "0"), False)
 # Keyword -> the values that it applies to, and its test.
 RULES: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], Any]]] = {
     "minimum": ((int, float), operator.ge),

@@ -50,6 +50,8 @@ class Document:
     file: str
     data: Any
     warnings: list[Problem]
+    values: int
+    """How much of MAX_VALUES it takes."""
     _root: _Node
     _source: bytes
 
@@ -106,7 +108,7 @@ def parse(source: bytes, file: str) -> Document:
     except yaml.reader.ReaderError as error:
         where = Location(file, source.count(b"\n", 0, error.position) + 1)
         raise InputError(f"this is not UTF-8 text: {error.reason}", "save the file as UTF-8", where) from None
-    return Document(file, root.data, builder.warnings, root, source)
+    return Document(file, root.data, builder.warnings, builder.values, root, source)
 
 
 def scalar(text: str) -> Any:

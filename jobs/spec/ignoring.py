@@ -92,7 +92,7 @@ def _read(file: Path, as_git: bool, above: str = "", below: str = "") -> tuple[_
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         try:
             pattern = (GitIgnoreSpecPattern if as_git else GitIgnoreBasicPattern)(line)

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from jobs.documents.yamlfile import Keys
 from jobs.problems import Location, Problem
+from jobs.spec.paths import exists, is_reference
 from jobs.spec.scopes import Scope, scopes
-from jobs.spec.sources import Sources
+from jobs.spec.sources import Sources, at
 from jobs.spec.units import Unit
 
 Kind = Literal["command", "sweep", "pipeline", "schedule"]
@@ -41,6 +42,20 @@ class Spec:
     def units(self) -> list[Unit]:
         """Each thing that runs on nodes."""
         return [Unit(scope) for scope in self.scopes() if not scope.steps]
+
+    def local(self, *keys: str | int) -> Path | None:
+        """The path under `keys`, if it is one that exists on this machine."""
+        text = at(self.data, keys)
+        return Path(text) if isinstance(text, str) and not is_reference(text) and exists(Path(text)) else None
+
+    def uploads(self) -> dict[Path, bool]:
+        """Each local folder or file that is sent, and whether it is data rather than code."""
+        found: dict[Path | None, bool] = {}
+        for scope in self.scopes():
+            found[self.local(*scope.body_keys, "code")] = False
+            found[self.local(*scope.environment_keys, "build", "path")] = False
+            found |= {self.local(*scope.keys, "inputs", name, "path"): True for name in scope.job.get("inputs", ())}
+        return {path: is_data for path, is_data in found.items() if path}
 
     def with_data(self, data: dict[str, Any], warnings: Iterable[Problem] = ()) -> "Spec":
         return replace(self, data=data, warnings=[*self.warnings, *warnings])

@@ -18,6 +18,8 @@ class Origin(NamedTuple):
     option: str | None = None
     """The `--set KEY` that gave the value."""
     text: str = ""
+    is_new: bool = False
+    """Whether that `--set` added the key."""
 
 
 @dataclass

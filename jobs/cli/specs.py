@@ -1,0 +1,198 @@
+"""`validate` and `render`, and the SPEC argument of every command that takes one."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jobs.cli.options import example, json_option, name_option, set_option, stack_option
+from jobs.cli.output import note, plain, show_json, show_problems, show_table
+from jobs.problems import InputError, Problem, refuse
+
+if TYPE_CHECKING:
+    from jobs.outputs import Platform
+    from jobs.spec.model import Spec
+
+_file_option = click.option("--file", "-f", "named", multiple=True, metavar="SPEC", help="The same as SPEC.")
+
+
+def spec_argument(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds SPEC, `-f` and `--set`, and calls `command` with `spec_file` and `overrides`."""
+
+    @click.argument("words", nargs=-1, metavar="SPEC")
+    @_file_option
+    @set_option
+    @functools.wraps(command)
+    def with_spec(words: Sequence[str], named: Sequence[str], overrides: Sequence[str], **others: Any) -> None:
+        files, overrides = _split(words, named, overrides)
+        if len(files) != 1:
+            raise click.UsageError(f"give one job file{', not ' + ' and '.join(files) if files else ''}")
+        command(spec_file=files[0], overrides=overrides, **others)
+
+    return with_spec
+
+
+def load_spec(spec_file: str, overrides: Sequence[str], platform: Platform | None) -> Spec:
+    """Load a spec and show its warnings, which the result then no longer holds."""
+    from jobs.spec.loading import load
+
+    spec = load(spec_file, overrides, platform)
+    show_problems(spec.warnings)
+    return replace(spec, warnings=[])
+
+
+@click.command(epilog=example("gpuyard validate job.yml", "gpuyard validate --stack dev jobs/"))
+@click.argument("words", nargs=-1, metavar="SPEC...")
+@_file_option
+@set_option
+@stack_option
+@click.option("--skip-others", is_flag=True, help="Pass over the YAML files that are not job files.")
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of job files, for an editor.")
+@json_option
+def validate(
+    words: Sequence[str],
+    named: Sequence[str],
+    overrides: Sequence[str],
+    stack: str | None,
+    skip_others: bool,
+    schema: bool,
+    as_json: bool,
+) -> None:
+    """Check job files, offline.
+
+    A folder stands for the job files in and below it. With a stack, clusters and datastores are checked too.
+    """
+    from jobs.spec.schema.kinds import job_schema
+
+    if schema:
+        show_json(job_schema())
+        return
+    names, overrides = _split(words, named, overrides)
+    if not names:
+        raise click.UsageError("give a job file or a folder")
+    platform = _platform(stack)
+    results = {file: _problems(file, overrides, platform) for file in _job_files(names, skip_others)}
+    bad = [file for file, problems in results.items() if not all(problem.warning for problem in problems)]
+    if as_json:
+        show_json(
+            [{"file": file, "valid": file not in bad, "problems": [*map(asdict, results[file])]} for file in results]
+        )
+    else:
+        # Pipelines share components, and so their problems.
+        show_problems(dict.fromkeys(problem for problems in results.values() for problem in problems))
+        if len(results) > 1:
+            click.echo(f"{len(results) - len(bad)} of {len(results)} job files are valid")
+        elif results and not bad:
+            click.echo(plain(f"{next(iter(results))} is valid"))
+    if bad:
+        raise SystemExit(InputError.exit_code)
+
+
+@click.command(epilog=example("gpuyard render job.yml --set inputs.lr=0.1", "gpuyard render job.yml --files"))
+@spec_argument
+@name_option
+@stack_option
+@click.option("--format", "form", type=click.Choice(["json", "yaml"]), help="yaml: a job file that `az ml` takes.")
+@click.option("--assets", is_flag=True, help="Add the environments and components that would be registered.")
+@click.option("--files", is_flag=True, help="List the files that would be uploaded instead.")
+@json_option
+def render(
+    spec_file: str,
+    overrides: Sequence[str],
+    name: str | None,
+    stack: str | None,
+    form: str | None,
+    assets: bool,
+    files: bool,
+    as_json: bool,
+) -> None:
+    """Print the request that submit would send, offline.
+
+    Ids that only the service can give are shown as <placeholders>.
+    """
+    from jobs.extensions.names import job_name
+    from jobs.home import home
+    from jobs.rendering import request, showing
+    from jobs.spec.git import with_commit
+    from jobs.spec.loading import load
+
+    platform = _platform(stack)
+    spec = load(spec_file, overrides, platform, lenient=True)
+    given, name = name, job_name(spec, name)
+    spec = _expand(spec, name, platform)
+    show_problems(spec.warnings)
+    if files:
+        _show_files(spec, as_json)
+    elif form == "yaml":
+        named = spec.with_data(spec.data | {"name": name}) if given else spec
+        click.echo(showing.plain_yaml(named, home() / "rendered"), nl=False)
+    else:
+        registered: list[dict[str, Any]] = []
+        body = showing.with_placeholders(request.render(with_commit(spec), platform, name), registered)
+        show_json(body | {"assets": registered} if assets else body)
+
+
+def _split(words: Sequence[str], named: Sequence[str], overrides: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
+    """`az ml` takes several KEY=VALUE after one `--set`. Click hands those over as arguments."""
+    more = [word for word in words if overrides and "=" in word and not os.path.exists(word)]  # noqa: PTH110
+    return [*named, *(word for word in words if word not in more)], (*overrides, *more)
+
+
+def _platform(stack: str | None) -> Platform | None:
+    if not stack:
+        return None
+    from jobs.cloud.stack import find_platform
+
+    return find_platform(stack)
+
+
+def _job_files(names: Sequence[str], skip_others: bool) -> Iterator[str]:
+    from jobs.spec.finding import find_job_files, is_job_file
+
+    for name in names:
+        if (path := Path(name)).is_dir():
+            if not (found := [*map(str, find_job_files(path))]) and not skip_others:
+                raise InputError(f"{name} holds no job file", "name the file, or another folder")
+            yield from found
+        elif not skip_others or not path.is_file() or is_job_file(path):
+            yield name
+
+
+def _problems(file: str, overrides: Sequence[str], platform: Platform | None) -> list[Problem]:
+    from jobs.spec.loading import load
+
+    try:
+        spec = load(file, overrides, platform)
+        return _expand(spec, spec.data.get("name", "job"), platform).warnings
+    except InputError as error:
+        return error.problems
+
+
+def _expand(spec: Spec, name: str, platform: Platform | None) -> Spec:
+    from jobs.extensions.capacity import check_offline
+    from jobs.extensions.expand import expand
+
+    expanded = expand(spec, name, platform)
+    capacity = check_offline(spec, platform) if platform else ()
+    return replace(expanded, warnings=refuse([*expanded.warnings, *capacity]))
+
+
+def _show_files(spec: Spec, as_json: bool) -> None:
+    from jobs.spec.snapshot import list_files
+
+    rows = [
+        {"source": str(source), "name": file.name, "bytes": file.size}
+        for source, is_data in spec.uploads().items()
+        for file in list_files(source, data=is_data)
+    ]
+    if as_json:
+        show_json(rows)
+    else:
+        show_table(["SOURCE", "FILE", "BYTES"], (list(row.values()) for row in rows))
+        note(f"{len(rows):,} files, {sum(int(str(row['bytes'])) for row in rows):,} bytes")

@@ -1,0 +1,121 @@
+"""A pipeline's steps, and the anonymous components that they run."""
+
+from typing import Any
+
+from jobs.rendering import parts
+from jobs.rendering.assets import Assets
+from jobs.rendering.parts import Json
+from jobs.rendering.pending import Pending, Prefixed, Registered
+from jobs.rendering.spelling import present
+from jobs.spec.schema.kinds import STEP_KEYS
+from jobs.spec.scopes import Scope, bound
+
+_LITERAL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_ANONYMOUS = "azureml_anonymous"
+
+
+def steps(scope: Scope, assets: Assets) -> Json:
+    return {name: _step(name, step, assets) for name, step in scope.steps.items()}
+
+
+def _step(name: str, scope: Scope, assets: Assets) -> Json:
+    job = scope.job
+    declared = scope.declared("outputs") or {}
+    node = {
+        "name": name,
+        "type": scope.kind,
+        **{key: job.get(key) for key in ("display_name", "comment", "tags", "properties")},
+        "environment_variables": (scope.body.get("environment_variables", {}) | job.get("environment_variables", {})),
+        "computeId": assets.named("computes", job.get("compute")),
+        "inputs": {key: parts.job_input(value, assets) for key, value in job.get("inputs", {}).items()},
+        "outputs": {key: _output(value, declared.get(key)) for key, value in job.get("outputs", {}).items() if value},
+        "identity": parts.identity(job.get("identity")),
+        "queue_settings": parts.queue_settings(job.get("queue_settings")),
+        "services": {key: parts.service(value) for key, value in job.get("services", {}).items()},
+        # Microsoft's client passes on the keys that it does not know, such as `runsettings`.
+        **{key: value for key, value in job.items() if key not in STEP_KEYS},
+    }
+    if scope.kind == "sweep":
+        node |= {key: job[key] for key in ("limits", "sampling_algorithm", "objective", "search_space")}
+        node["early_termination"] = parts.early_termination(job.get("early_termination"))
+        node["resources"] = parts.resources(job.get("resources"))
+        node["trial"] = {"componentId": component(scope, assets)}
+    else:
+        node["resources"] = parts.resources(scope.setting("resources").value)
+        node["distribution"] = parts.distribution(scope.setting("distribution").value)
+        node["limits"] = parts.limits(job)
+        node["componentId"] = component(scope, assets)
+    return {key: value for key, value in node.items() if value not in (None, {})}
+
+
+def _output(value: str | Json, declared: Json | None) -> Json:
+    details = value if isinstance(value, dict) else {"path": value}
+    asset = present(name=details.get("name"), version=details.get("version"))
+    if bound(value):
+        return present(type="literal", value=details["path"], mode=parts.mode(details), **asset)
+    kind = (declared or details).get("type", "uri_folder")
+    return present(job_output_type=kind, uri=details.get("path"), mode=parts.mode(details), **asset)
+
+
+def component(scope: Scope, assets: Assets) -> str | Pending:
+    if not scope.body:
+        return assets.versioned("components", scope.job[str(scope.body_keys[-1])])
+    body = scope.body
+    ports = {side: _ports(scope, side) or None for side in ("inputs", "outputs")}
+    labels = ["description", "tags", *["$schema", "display_name"] * scope.has_component]
+    spec = present(name=_ANONYMOUS, version="1", type=body["type"], **{key: body.get(key) for key in labels}, **ports)
+    if scope.steps:
+        spec |= present(jobs=steps(scope, assets), is_deterministic=body.get("is_deterministic"))
+    else:
+        spec |= present(
+            command=body["command"],
+            code=_reference(assets.code(body.get("code"))),
+            environment=_reference(assets.environment(scope.job.get("environment") or body["environment"])),
+            resources=body.get("resources"),
+            distribution=body.get("distribution") and parts.with_defaults(body["distribution"]),
+            is_deterministic=body.get("is_deterministic", True),
+        )
+    properties = present(
+        componentSpec=spec,
+        description=body.get("description"),
+        isAnonymous=True,
+        isArchived=False,
+        properties=body.get("properties", {}) if scope.has_component else {},
+        tags=body.get("tags", {}),
+    )
+    return Registered("components", _ANONYMOUS, properties)
+
+
+def _reference(asset: str | Pending | None) -> str | Pending | None:
+    if isinstance(asset, str):
+        return asset if asset.startswith("azureml:") else f"azureml:{asset}"
+    return asset and Prefixed("azureml:", asset)
+
+
+def _ports(scope: Scope, side: str) -> Json:
+    declared = scope.declared(side) or {}
+    if not scope.has_component:
+        return {name: _infer(scope, value) for name, value in declared.items()}
+    texts = ("default", "min", "max")
+    return {
+        name: {key: str(item) if key in texts else item for key, item in port.items()}
+        for name, port in declared.items()
+    }
+
+
+def _infer(scope: Scope, value: Any) -> Json:
+    """An inline step declares nothing, so its component takes each type from the value, or from its source."""
+    if isinstance(value, dict) or value is None:
+        details = value or {}
+        kind = details.get("type") or (_infer(scope, details["path"])["type"] if bound(value) else "uri_folder")
+        return present(type=kind, mode=details.get("mode"))
+    match bound(value):
+        case ["jobs", step, "outputs", name] if scope.parent:
+            source = scope.parent.steps[step]
+            port = (source.declared("outputs") or {}).get(name)
+            return {"type": port["type"] if source.has_component and port else _infer(source, port)["type"]}
+        case [side, *names] if scope.parent:
+            port = (scope.parent.declared(side) or {})[".".join(names)]
+            port = port if scope.parent.has_component else _infer(scope.parent, port)
+            return present(type=port["type"], mode=port.get("mode"))
+    return present(type=_LITERAL_TYPES[type(value)], default=None if "${{" in str(value) else str(value))

@@ -1,0 +1,113 @@
+"""Placeholders, and whether the shell can parse a command."""
+
+import re
+from collections.abc import Iterator
+
+from jobs.documents.yamlfile import Keys
+from jobs.problems import Problem, suggest
+from jobs.spec import shell
+from jobs.spec.model import Spec
+from jobs.spec.placeholders import OPTIONAL, PLACEHOLDER, as_run, literals
+from jobs.spec.sources import at
+from jobs.spec.units import Unit
+
+_MALFORMED = re.compile(r"(?:\$\{|(?<!\$)\{\{)\s*((?:inputs|outputs|search_space)\.\w+)|\$\{\{\s*([\w.]++)\s*+(?!\}\})")
+_STRAY_OPTION = re.compile(r"(?<![\\\n])\n\s*+(--?[A-Za-z][\w-]*)")
+
+
+def check(spec: Spec) -> Iterator[Problem]:
+    if setup := spec.options.get("setup"):
+        yield from _syntax(spec, ("gpuyard", "setup"), PLACEHOLDER.sub("/value", setup))
+    for unit in spec.units():
+        yield from _variables(spec, unit)
+        if unit.command:
+            yield from _placeholders(spec, unit, unit.command)
+            yield from _optional_inputs(spec, unit, unit.command)
+            yield from _parses(spec, unit)
+
+
+def _known(unit: Unit) -> list[str]:
+    scope = unit.scope
+    names = [f"{side}.{name}" for side in ("inputs", "outputs") for name in scope.declared(side) or ()]
+    return names + [f"search_space.{name}" for name in scope.job.get("search_space", ()) if not scope.has_component]
+
+
+def _placeholders(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
+    known = _known(unit)
+    for found in PLACEHOLDER.finditer(command):
+        name, where = found[1], spec.locate(*unit.command_keys, found[0]) if found[1] not in known else None
+        group, _, rest = name.partition(".")
+        # A choice among mappings gives parameters within a parameter.
+        if name in known or (group == "search_space" and f"{group}.{rest.partition('.')[0]}" in known):
+            continue
+        fix = suggest(name, known)
+        if group == "parent":
+            fix = "bind it to one of the step's inputs or outputs, and name that in the command"
+        elif not fix.startswith("did you mean") and group in ("inputs", "outputs", "search_space"):
+            fix = f"add {rest!r} under `{group}:`"
+        is_ours = suggest(group, ["inputs", "outputs", "search_space", "parent"]).startswith("did you mean")
+        yield Problem(f"{found[0]} is not declared", fix, where, warning=not is_ours)
+    for found in _MALFORMED.finditer(command):
+        name = found[1] or found[2]
+        where = spec.locate(*unit.command_keys, found[0].strip())
+        yield Problem(f"Azure will not replace this {name}", f"write ${{{{{name}}}}}", where, warning=name not in known)
+    if unit.kind == "sweep" and not unit.scope.has_component:
+        for name in unit.scope.job.get("search_space", ()):
+            if f"search_space.{name}" not in command:
+                where = spec.locate(*unit.keys, "search_space", name)
+                fix = f"pass ${{{{search_space.{name}}}}} to the script"
+                yield Problem(f"the command does not use {name!r}, so trials may not differ", fix, where, warning=True)
+
+
+def _optional_inputs(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
+    if unit.scope.has_component:
+        given = {*unit.inputs, *unit.scope.job.get("search_space", ())}
+        for found in PLACEHOLDER.finditer(OPTIONAL.sub("", command)):
+            name = found[1].removeprefix("inputs.")
+            if at(unit.scope.body, ("inputs", name, "optional")):
+                where = spec.locate(*unit.command_keys, found[0])
+                fix = f"put it and its flag in $[[ ]], as in $[[--{name} {found[0]}]]"
+                yield Problem(f"input {name!r} is optional, but the command needs it", fix, where, name in given)
+
+
+def _variables(spec: Spec, unit: Unit) -> Iterator[Problem]:
+    for name, text in (at(spec.data, unit.variables_keys) or {}).items():
+        for found in PLACEHOLDER.finditer(str(text)):
+            where = spec.locate(*unit.variables_keys, name)
+            if found[1].startswith("outputs."):
+                message = (
+                    f"Azure does not replace {found[0]} in environment_variables, so what is written there is lost"
+                )
+                yield Problem(message, f'start the command with `export {name}="{text}" &&`', where)
+            elif found[1].startswith("inputs.") and unit.command and found[1] not in _known(unit):
+                yield Problem(f"{found[0]} is not declared", suggest(found[1], _known(unit)), where)
+
+
+def _parses(spec: Spec, unit: Unit) -> Iterator[Problem]:
+    values = {name: text for name, text in literals(unit).items() if not shell.is_one_word(text)}
+    command = as_run(unit, values)
+    if not (fault := shell.syntax_fault(command)):
+        yield from _stray_options(spec, unit, command)
+    elif shell.syntax_fault(plain := as_run(unit, {})):
+        yield from _syntax(spec, unit.command_keys, plain)
+    else:
+        name = max(values, key=lambda name: bool(shell.syntax_fault(as_run(unit, {name: values[name]}))))
+        message = f"with the value of {name!r} in its place, the shell cannot parse the command: {fault.reason}"
+        fix = "Azure pastes it in as it is: quote it for the shell, or give it with --set, which does that for you"
+        yield Problem(message, fix, spec.locate(*unit.scope.given(name).keys), warning=not fault.certain)
+
+
+def _syntax(spec: Spec, keys: Keys, command: str) -> Iterator[Problem]:
+    if fault := shell.syntax_fault(command):
+        message = f"the shell cannot parse this: {fault.reason}"
+        fix = "close each quote, bracket and block; `>` in YAML joins lines, and `|` keeps them apart"
+        yield Problem(message, fix, spec.locate(*keys), warning=not fault.certain)
+
+
+def _stray_options(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
+    for found in _STRAY_OPTION.finditer(command):
+        if not next(part for part in shell.stretches(command) if part.end > found.start(1)).inside:
+            message = f"{found[1]} starts a line, so the shell runs it as a command of its own"
+            fix = "end the line before it with \\, or use `>-` and indent all lines alike"
+            yield Problem(message, fix, spec.locate(*unit.command_keys, found[1]), warning=True)
+        return

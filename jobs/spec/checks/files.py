@@ -1,0 +1,111 @@
+"""What will be uploaded: code, local inputs and build contexts."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from jobs.documents.yamlfile import Keys
+from jobs.problems import InputError, Problem, suggest
+from jobs.spec.model import Spec
+from jobs.spec.placeholders import as_run
+from jobs.spec.snapshot import File, list_files
+from jobs.spec.sources import at
+from jobs.spec.units import Unit
+
+_RUNNER = r"python[0-9.]*|bash|sh|source|\.|Rscript|julia|node|torchrun|deepspeed|accelerate +launch"
+_OPTIONS = r"(?:-u +|--[\w-]+(?:=\S*+| +[\w:]+(?= )|) +)*+"
+_SCRIPT = r"""["']?(?P<script>[\w.][\w./-]*?\.(?:py|sh|[Rr]|jl|js))["']?(?![^\s;&|<>])"""
+_CALL = re.compile(rf"(?:^|[;&|\n]) *+(?:\w+=\S*+ ++)*+(?:(?P<runner>{_RUNNER}) ++{_OPTIONS}|(?=\./)){_SCRIPT}")
+# After anything else, the script may have been made, fetched or moved to.
+_HARMLESS = re.compile(r"(?:\s*+(?:echo|ls|export|set|pwd|nvidia-smi|pip3? +install)\b[^;&|\n<>`(]*+[;&\n]*+)*+\s*+")
+
+
+class _Call(NamedTuple):
+    script: str
+    runner: str | None
+    certain: bool
+
+
+def check(spec: Spec) -> Iterator[Problem]:
+    snapshots: dict[Path | None, dict[str, File]] = {}
+    for source in (source for source, is_data in spec.uploads().items() if not is_data):
+        try:
+            snapshots[source] = {file.name: file for file in list_files(source)}
+        except InputError as error:
+            yield from error.problems
+    for unit in spec.units():
+        if (code := spec.local(*unit.scope.body_keys, "code")) and code in snapshots:
+            yield from _code(spec, unit, code, snapshots[code])
+        elif unit.command and "code" not in unit.scope.body:
+            yield from _no_code(spec, unit)
+        build = (*unit.scope.environment_keys, "build")
+        if (context := spec.local(*build, "path")) in snapshots:
+            yield from _context(spec, build, snapshots[context])
+    for scope in spec.scopes():
+        for name in scope.job.get("inputs", ()):
+            yield from _input(spec, (*scope.keys, "inputs", name))
+
+
+def _calls(spec: Spec, unit: Unit) -> Iterator[_Call]:
+    command = as_run(unit, {})
+    for found in _CALL.finditer(command):
+        before = command[: found.start()]
+        if re.search(r"\b(cd|pushd)\s|<<", before):
+            return
+        certain = bool(_HARMLESS.fullmatch(before)) and "setup" not in spec.options and "||" not in command
+        yield _Call(found["script"], found["runner"], certain)
+
+
+def _no_code(spec: Spec, unit: Unit) -> Iterator[Problem]:
+    for call in _calls(spec, unit):
+        message = f"the command runs {call.script}, but no code is sent"
+        where = spec.locate(*unit.command_keys, call.script)
+        yield Problem(message, "name its folder with `code:`", where, warning=not call.certain)
+
+
+def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Iterator[Problem]:
+    if not files:
+        fix = "put the code there, loosen .amlignore or .gitignore, or remove `code:`"
+        yield Problem(f"{folder} has no file to send", fix, spec.locate(*unit.scope.body_keys, "code"))
+        return
+    calls = {posixpath.normpath(call.script): call for call in _calls(spec, unit)}
+    for name, call in calls.items():
+        if name not in files:
+            if (folder / name).is_file() and not name.startswith("../"):
+                cause, fix = "is left out of the snapshot", "take it out of .amlignore or .gitignore"
+            else:
+                cause, fix = f"is not in {folder}", suggest(name, files)
+            where = spec.locate(*unit.command_keys, call.script)
+            yield Problem(f"the command runs {call.script}, which {cause}", fix, where, warning=not call.certain)
+    for name, file in files.items():
+        by_shell = name in calls and calls[name].runner in (None, "bash", "sh", "source", ".")
+        if (by_shell or name.endswith(".sh")) and _has_windows_line_ends(file):
+            message = f"{name} has Windows line ends (CRLF), on which the node's shell fails"
+            fix = f"save it with LF; `*{file.path.suffix} text eol=lf` in .gitattributes keeps it so"
+            yield Problem(message, fix, spec.locate(*unit.command_keys, name), warning=not by_shell)
+
+
+def _has_windows_line_ends(file: File) -> bool:
+    with file.path.open("rb") as stream:
+        return stream.readline(4096).endswith(b"\r\n")
+
+
+def _context(spec: Spec, keys: Keys, files: dict[str, File]) -> Iterator[Problem]:
+    dockerfile = posixpath.normpath(at(spec.data, (*keys, "dockerfile_path")) or "Dockerfile")
+    where = spec.locate(*keys, "path")
+    if dockerfile not in files:
+        yield Problem(f"the build context has no {dockerfile}", suggest(dockerfile, files), where)
+    if len(files) > 100 or sum(file.size for file in files.values()) > 1024**2:
+        message = "the build context is over Azure's documented limit of 100 files and 1 MB"
+        yield Problem(message, "give the Dockerfile a folder of its own", where, warning=True)
+
+
+def _input(spec: Spec, keys: Keys) -> Iterator[Problem]:
+    if path := spec.local(*keys, "path"):
+        kind = at(spec.data, (*keys, "type"))
+        if kind == ("uri_file" if path.is_dir() else "uri_folder"):
+            actual = "folder" if path.is_dir() else "file"
+            message = f"{path.name} is a {actual}, but the input's type is {kind}"
+            yield Problem(message, f"write `type: uri_{actual}`", spec.locate(*keys, "path"), warning=True)

@@ -1,0 +1,146 @@
+"""Bindings, the order of steps, and what components expect."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from jobs.documents.yamlfile import Key, Keys, scalar
+from jobs.problems import Problem, suggest
+from jobs.spec.model import Spec
+from jobs.spec.placeholders import PLACEHOLDER
+from jobs.spec.schema.parts import LITERAL_TYPES
+from jobs.spec.scopes import BINDING, Scope, bound
+
+_BOUND_KEYS = ("inputs", "outputs", "compute", "resources", "distribution", "limits", "environment_variables")
+
+
+def check(spec: Spec) -> Iterator[Problem]:
+    for scope in spec.scopes():
+        yield from _shape(spec, scope)
+        yield from _bindings(spec, scope)
+        yield from _order(spec, scope)
+        if scope.has_component and scope.body:
+            yield from _interface(spec, scope)
+    for unit in spec.units():
+        if unit.scope.parent and unit.scope.job and unit.kind != "pipeline" and unit.compute.value is None:
+            fix = "give it `compute:`, or the pipeline `settings.default_compute:` (azureml:serverless will do)"
+            yield Problem(f"step {unit.keys[-1]!r} has no compute", fix, spec.locate(*unit.keys))
+
+
+def _shape(spec: Spec, scope: Scope) -> Iterator[Problem]:
+    definitions = {"jobs", "component", "job"} & scope.job.keys()
+    if scope.kind == "pipeline" and not scope.parent and len(definitions) != 1:
+        yield Problem("a pipeline has either `jobs` or `component`", "give one of them", spec.locate(*scope.keys))
+    if scope.has_component and scope.body and (scope.kind == "pipeline") != (scope.body["type"] == "pipeline"):
+        message = f"a {scope.kind} cannot run a {scope.body['type']} component"
+        yield Problem(message, "correct the `type`, or name another component", spec.locate(*scope.keys, "type"))
+    if scope.body.get("additional_includes"):
+        where = spec.locate(*scope.body_keys, Key("additional_includes"))
+        yield Problem("additional_includes is not supported", "link to them from the code folder", where)
+
+
+def _texts(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    if isinstance(value, str) and "${{" in value:
+        yield keys, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts(item, (*keys, key))
+
+
+def _targets(scope: Scope) -> list[str]:
+    """All that a step of `scope` can bind to."""
+    names = [f"{side}.{name}" for side in ("inputs", "outputs") for name in scope.declared(side) or ()]
+    for name, step in scope.steps.items():
+        names += [f"jobs.{name}.outputs.{output}" for output in step.declared("outputs") or ()]
+    return names
+
+
+def _exists(scope: Scope, target: str) -> bool:
+    match target.split("."):
+        case ["jobs", step, "outputs", name] if step in scope.steps:
+            outputs = scope.steps[step].declared("outputs")
+            return outputs is None or name in outputs
+        case ["inputs" | "outputs" as side, *name]:
+            return ".".join(name) in (scope.declared(side) or ())
+    return False
+
+
+def _bindings(spec: Spec, scope: Scope) -> Iterator[Problem]:
+    for key in _BOUND_KEYS:
+        for keys, text in _texts(scope.job.get(key), (*scope.keys, key)):
+            for found in PLACEHOLDER.finditer(text):
+                group, _, target = found[1].partition(".")
+                if group == "parent" and not scope.parent:
+                    yield Problem(f"{found[0]} is only for a pipeline's step", "write the value", spec.locate(*keys))
+                elif group == "parent" and scope.parent and not _exists(scope.parent, target):
+                    fix = suggest(found[1], (f"parent.{name}" for name in _targets(scope.parent)))
+                    yield Problem(f"{found[0]} is not declared", fix, spec.locate(*keys))
+                elif group in ("inputs", "outputs", "jobs") and scope.parent and key in ("inputs", "outputs"):
+                    fix = f"write ${{{{parent.{found[1]}}}}}"
+                    yield Problem(f"a step cannot bind to {found[0]}", fix, spec.locate(*keys))
+    for name, value in scope.job.get("outputs", {}).items():
+        if (isinstance(value, str) or bound(value)) and bound(value)[:1] != ["outputs"]:
+            fix = "leave it empty, put a URI under `path:`, or in a step write ${{parent.outputs.NAME}}"
+            yield Problem(f"output {name!r} is not a place to write", fix, spec.locate(*scope.keys, "outputs", name))
+
+
+def _order(spec: Spec, scope: Scope) -> Iterator[Problem]:
+    needs = {
+        name: {
+            target.split(".")[1]: keys
+            for keys, text in _texts(step.job.get("inputs"), (*step.keys, "inputs"))
+            for target in BINDING.findall(text)
+            if target.startswith("jobs.")
+        }
+        for name, step in scope.steps.items()
+    }
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        where = spec.locate(*needs[circle[1]][circle[0]])
+        yield Problem(f"the steps form a cycle: {' -> '.join(circle)}", "remove one of the bindings", where)
+
+
+def _interface(spec: Spec, scope: Scope) -> Iterator[Problem]:
+    for key, side in (("inputs", "inputs"), ("search_space", "inputs"), ("outputs", "outputs")):
+        declared = scope.body.get(side, {})
+        for name in scope.job.get(key, ()):
+            if name not in declared:
+                where = spec.locate(*scope.keys, key, Key(name))
+                yield Problem(f"the component has no {side[:-1]} {name!r}", suggest(name, declared), where)
+    for name, declared in scope.body.get("inputs", {}).items():
+        keys, value = scope.given(name)
+        if name in scope.job.get("inputs", ()):
+            if value is not None and (demand := _unmet(declared, value)):
+                message = f"the component's input {name!r} must be {demand}"
+                yield Problem(message, "give it such a value", spec.locate(*keys), warning=demand == "a literal")
+        elif (
+            declared
+            and value is None
+            and not declared.get("optional")
+            and name not in scope.job.get("search_space", ())
+        ):
+            where = spec.locate(*scope.keys, "inputs")
+            yield Problem(f"the component needs input {name!r}", f"add `{name}:` under `inputs:`", where)
+
+
+def _unmet(declared: dict[str, Any], value: Any) -> str | None:
+    kind = declared.get("type")
+    if kind is None or "${{" in str(value) or value == {}:
+        return None
+    if kind not in LITERAL_TYPES:
+        return None if isinstance(value, dict) else f"data: a mapping with `type: {kind}` and a `path`"
+    if isinstance(value, dict):
+        return "a literal"
+    if "enum" in declared and str(value) not in declared["enum"]:
+        return f"one of {', '.join(map(str, declared['enum']))}"
+    if kind in ("integer", "number"):
+        number = scalar(str(value))
+        if type(number) not in (int, float) or (kind == "integer" and number != int(number)):
+            return "a number" if kind == "number" else "a whole number"
+        if number < declared.get("min", number):
+            return f"at least {declared['min']}"
+        if number > declared.get("max", number):
+            return f"at most {declared['max']}"
+    return None

@@ -1,0 +1,75 @@
+"""Keys that are each valid, but do not go together."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from jobs.problems import Problem, suggest
+from jobs.spec.model import Spec
+from jobs.spec.sources import at
+from jobs.spec.units import Unit
+
+_SAMPLED = {"grid": ["choice"], "bayesian": ["choice", "uniform", "quniform"]}
+
+
+def check(spec: Spec) -> Iterator[Problem]:
+    yield from _trigger(spec)
+    yield from _new_inputs(spec)
+    for unit in spec.units():
+        if (
+            unit.distribution == "mpi"
+            and unit.scope.setting("distribution", "process_count_per_instance").value is None
+        ):
+            where = spec.locate(*unit.scope.setting("distribution").keys)
+            yield Problem("Azure expects process_count_per_instance for mpi", "add it", where, warning=True)
+        if unit.kind == "sweep":
+            yield from _sweep(spec, unit)
+
+
+def _new_inputs(spec: Spec) -> Iterator[Problem]:
+    """A misspelt input in `--set` is a valid new one, and the job would run on with the old value."""
+    for scope in spec.scopes():
+        inputs = scope.job.get("inputs", {}) if scope.body and not scope.has_component else {}
+        for name in inputs:
+            origin = spec.sources.of((*scope.keys, "inputs", name))
+            if origin.option and origin.is_new and not re.search(rf"inputs\.{re.escape(name)}\b", str(scope.job)):
+                fix = suggest(name, set(inputs) - {name}) if len(inputs) > 1 else "name it in the command"
+                where = spec.locate(*scope.keys, "inputs", name)
+                is_typo = fix.startswith("did you mean")
+                yield Problem(f"the spec has no input {name!r}, and does not use it", fix, where, warning=not is_typo)
+
+
+def _sweep(spec: Spec, unit: Unit) -> Iterator[Problem]:
+    job = unit.scope.job
+    algorithm = at(job, ("sampling_algorithm", "type")) or job.get("sampling_algorithm")
+    for name, values in job.get("search_space", {}).items():
+        keys = (*unit.keys, "search_space", name)
+        kinds = _SAMPLED.get(str(algorithm))
+        if kinds and values and values.get("type") not in kinds:
+            message = f"{algorithm} sampling cannot draw from {values.get('type')}"
+            yield Problem(message, f"use {' or '.join(kinds)}, or random sampling", spec.locate(*keys, "type"))
+        if {"min_value", "max_value"} <= values.keys() and values["min_value"] > values["max_value"]:
+            yield Problem(f"min_value of {name!r} is above its max_value", "swap them", spec.locate(*keys))
+        elif values.get("type") == "loguniform" and 0 < values.get("min_value", 0) < values.get("max_value", 0) <= 1:
+            message = f"loguniform draws exp(x) for x in this range, so {name!r} will be above 1"
+            yield Problem(message, "give natural logarithms: -9.2 for 1e-4", spec.locate(*keys), warning=True)
+    policy = job.get("early_termination", {})
+    if policy.get("type") == "bandit" and bool(policy.get("slack_factor")) == bool(policy.get("slack_amount")):
+        where = spec.locate(*unit.keys, "early_termination")
+        yield Problem("a bandit policy takes either slack_factor or slack_amount", "give one", where, warning=True)
+
+
+def _trigger(spec: Spec) -> Iterator[Problem]:
+    trigger = spec.data.get("trigger", {})
+    if "expression" in trigger and len(trigger["expression"].split()) != 5:
+        fix = "give minute, hour, day, month and weekday, as in `0 3 * * 1-5`"
+        yield Problem("a cron expression has five fields", fix, spec.locate("trigger", "expression"))
+    for key in {"start_time", "end_time"} & trigger.keys():
+        where = spec.locate("trigger", key)
+        try:
+            time = datetime.fromisoformat(trigger[key])
+        except ValueError:
+            yield Problem(f"{key} is not a time", "write it as in 2027-01-31T09:00:00", where)
+            continue
+        if time.utcoffset() or (time.tzinfo and trigger.get("time_zone", "UTC") != "UTC"):
+            yield Problem(f"the offset of {key} is not used", "remove it, and give `time_zone`", where, warning=True)

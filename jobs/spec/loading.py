@@ -1,0 +1,125 @@
+"""Load a job file: read it, inline the files that it names, apply `--set`, and check the result."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jobs.documents import schema, yamlfile
+from jobs.documents.conform import Conformer
+from jobs.documents.yamlfile import Key, Keys
+from jobs.outputs import Platform
+from jobs.problems import InputError, Problem, refuse, suggest
+from jobs.spec import overrides as overriding
+from jobs.spec.checks import commands, files, pipelines, references, settings
+from jobs.spec.finding import other_kind
+from jobs.spec.includes import Includer
+from jobs.spec.model import Spec
+from jobs.spec.normalising import normalise
+from jobs.spec.placeholders import protect_overrides
+from jobs.spec.schema.kinds import job_schema
+from jobs.spec.sources import Origin, Sources, at
+
+# Mappings whose keys are names. One with a bad value keeps its name, so that what refers to it is not reported too.
+_NAMED = ("inputs", "outputs", "jobs", "search_space")
+
+
+def load(
+    path: str | os.PathLike[str],
+    overrides: Iterable[str] | Mapping[str, object] = (),
+    platform: Platform | None = None,
+    *,
+    lenient: bool = False,
+) -> Spec:
+    """Raises InputError with all the problems that are found. Needs no network.
+
+    `overrides` are `KEY=VALUE` texts, as for `--set`, or a mapping. With `platform`, clusters and datastores are
+    checked too. With `lenient`, a fault among the files to be uploaded is only a warning.
+    """
+    if isinstance(overrides, Mapping):
+        overrides = [f"{key}={value}" for key, value in overrides.items()]
+    file = Path(path).absolute()
+    document = yamlfile.load(path)
+    data, sources = document.data, Sources({(): Origin(document, 0, file.parent.resolve())})
+    if kind := other_kind(data):
+        raise InputError(f"this is {kind}, not a job", "give the job file that uses it", document.locate())
+    problems = [*document.warnings, *_assemble(data, sources, overrides)]
+    faults, found = _conform(data, sources)
+    problems += found
+    if not {(), ("type",)} & set(faults):
+        _prune(data, faults)
+        is_schedule = "create_job" in data or "trigger" in data
+        job = data.get("create_job")
+        options = (job.pop("gpuyard", {}) if isinstance(job, dict) else {}) | data.pop("gpuyard", {})
+        spec = Spec(file, "schedule" if is_schedule else data.get("type", "command"), data, options, [], sources)
+        # Where a key is wrong, the mapping that holds it may seem to lack one. That is the same problem.
+        echoes = {sources.locate(*keys[:-1]) for keys in faults}
+        problems += [problem for problem in _check(spec, platform, lenient) if problem.where not in echoes]
+    warnings = refuse(sorted(map(_brief, problems), key=lambda problem: _order(problem, document.file)))
+    return replace(spec, warnings=warnings)
+
+
+def _assemble(data: Any, sources: Sources, overrides: Iterable[str]) -> list[Problem]:
+    if not isinstance(data, dict):
+        return []
+    includer = Includer(data, sources)
+    problems = includer.run()
+    if not (overrides := list(overrides)):
+        return problems
+    # An override may lead into a file, replace the name of a missing one, or name a new one.
+    problems = [problem for problem in problems if problem.warning]
+    for override in overrides:
+        try:
+            overriding.apply(data, sources, override)
+        except InputError as error:
+            problems += error.problems
+    return problems + includer.run()
+
+
+def _conform(data: Any, sources: Sources) -> tuple[list[Keys], list[Problem]]:
+    conformer = Conformer(job_schema(), sources.typed)
+    conformer.conform(data, job_schema())
+    problems = list(schema.check(data, job_schema(), sources.locate)) if conformer.faults else []
+    for (*above, key), known in conformer.unknown:
+        where = sources.locate(*above, Key(str(key)))
+        # Azure passes over these in a file. In a `--set` it can only be a slip.
+        lenient = not sources.of((*above, key)).option
+        problems.append(
+            Problem(f"unknown key {key!r} in {schema.dotted(above)}", suggest(str(key), known), where, lenient)
+        )
+    return conformer.faults, problems
+
+
+def _prune(data: dict[str, Any], faults: list[Keys]) -> None:
+    """Take out each bad value, so that the other checks can look at the rest."""
+    for keys in faults:
+        end = next((index for index, key in enumerate(keys) if isinstance(key, int)), len(keys))
+        keys = keys[: end - 1] if keys[end - 1] == "type" else keys[:end]
+        if isinstance(parent := at(data, keys[:-1]), dict) and keys[-1] in parent:
+            if (keys[-2:-1] and keys[-2] in _NAMED) or keys[-1] in ("component", "trial"):
+                parent[keys[-1]] = {}
+            else:
+                del parent[keys[-1]]
+
+
+def _check(spec: Spec, platform: Platform | None, lenient: bool) -> Iterator[Problem]:
+    yield from normalise(spec)
+    yield from references.check(spec, platform)
+    yield from pipelines.check(spec)
+    yield from settings.check(spec)
+    yield from protect_overrides(spec)
+    yield from commands.check(spec)
+    yield from (replace(problem, warning=problem.warning or lenient) for problem in files.check(spec))
+
+
+def _brief(problem: Problem) -> Problem:
+    """A slip on the command line gets one line."""
+    if problem.where and problem.where.file.startswith("--set ") and (problem.fix or "").startswith("did you mean"):
+        return replace(problem, message=f"{problem.message}; {problem.fix}", fix=None)
+    return problem
+
+
+def _order(problem: Problem, first: str) -> tuple[bool, str, int, int]:
+    where = problem.where
+    return (where.file != first, where.file, where.line or 0, where.column or 0) if where else (False, "", 0, 0)

@@ -1,0 +1,66 @@
+"""`--set KEY=VALUE`, as `az ml` has it: dots lead into mappings, `[0]` into lists, and `\\.` is a plain dot."""
+
+import os
+import re
+from typing import Any
+
+from jobs.documents import yamlfile
+from jobs.documents.schema import dotted
+from jobs.documents.yamlfile import Keys
+from jobs.problems import InputError, Location
+from jobs.spec.sources import Origin, Sources, at
+
+_PART = re.compile(r"\[([0-9]{1,6})\]|((?:\\\.|[^.\[\]])+)")
+_LABELS = ("tags", "environment_variables")
+
+
+def apply(data: dict[str, Any], sources: Sources, override: str) -> None:
+    name, equals, text = override.partition("=")
+    where = Location(f"--set {name}")
+    keys = _keys(name)
+    if not equals or not keys or len(keys) > yamlfile.MAX_DEPTH:
+        raise InputError("this is not KEY=VALUE", "write it as in `--set inputs.lr=0.1`", where)
+    if keys[-2:-1] == ("inputs",) and at(data, (*keys, "path")) and not text.startswith("{"):
+        keys = (*keys, "path")
+    old = at(data, keys)
+    origin = Origin(None, len(keys), sources.of(()).folder, where.file, text, is_new=old is None)
+    holds_text = isinstance(old, str) or (keys[-2:-1] and keys[-2] in ("inputs", "properties", *_LABELS))
+    value: Any = yamlfile.scalar(text)
+    if text.startswith(("[", "{")) and (isinstance(old, dict | list) or not holds_text):
+        try:
+            document = yamlfile.parse(os.fsencode(text), where.file)
+        except InputError as error:
+            raise InputError(error.problems[0].message, error.problems[0].fix, where) from None
+        value, origin = document.data, origin._replace(document=document)
+    elif holds_text and (value is None or (isinstance(value, bool) and not isinstance(old, bool))):
+        value = text if text or keys[-2:-1] == ("inputs",) or old is None else None
+    _put(data, sources, keys, value, origin)
+
+
+def _keys(name: str) -> Keys:
+    keys: list[str | int] = []
+    for index, word in _PART.findall(name):
+        if word and keys[-2:-1] and keys[-2] in _LABELS:
+            keys[-1] = f"{keys[-1]}.{word}"  # Nothing nests below a tag, so this dot is part of its name.
+        else:
+            keys.append(word or int(index))
+    return tuple(key.replace("\\.", ".") if isinstance(key, str) else key for key in keys)
+
+
+def _put(data: Any, sources: Sources, keys: Keys, value: Any, origin: Origin) -> None:
+    where = Location(str(origin.option))
+    for depth, key in enumerate(keys, 1):
+        if isinstance(data, list) and str(key).isdecimal() and int(key) <= len(data):
+            key = int(key)
+            keys = (*keys[: depth - 1], key, *keys[depth:])
+            data += [None] * (key == len(data))
+        elif not isinstance(data, dict) or isinstance(key, int):
+            above = dotted(keys[: depth - 1]) or "the spec"
+            raise InputError(f"{above} has no part {key!r}", f"set {above} as a whole", where)
+        if depth == len(keys):
+            data[key] = value
+            sources.replace(keys, origin)
+        elif at(data, (key,)) is None:
+            data[key] = [] if isinstance(keys[depth], int) else {}
+            sources.replace(keys[:depth], origin)
+        data = data[key]

@@ -1,0 +1,34 @@
+"""Tell a path on this machine from a reference to something in the cloud."""
+
+import os
+import re
+from pathlib import Path
+
+from jobs.problems import Location, Problem, suggest
+
+_REFERENCE = re.compile(r"azureml:|(?!file:)[A-Za-z][\w+]+://|/subscriptions/|\$\{\{")
+
+
+def is_reference(text: str) -> bool:
+    """Whether `text` is an asset, a URL, an ARM id or a binding."""
+    return bool(_REFERENCE.match(text))
+
+
+def local_path(text: str, folder: Path) -> Path:
+    # A spec written on Windows must work elsewhere too.
+    name = text.removeprefix("file://").removeprefix("file:").replace("\\", "/").replace("\0", "?")
+    return Path(os.path.realpath(folder / os.path.expanduser(name)))  # noqa: PTH111 - Path's raises on `~unknown`.
+
+
+def exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 - Path's raises on a name that is too long.
+
+
+def missing(text: str, path: Path, where: Location) -> Problem:
+    try:
+        fix = suggest(path.name, (item.name for item in path.parent.iterdir()))
+    except OSError:
+        fix = ""
+    if not fix.startswith("did you mean"):
+        fix = "correct the path; a relative one starts from the folder of the job file, not from the current one"
+    return Problem(f"{text} does not exist (looked for {path})", fix, where)

@@ -1,0 +1,75 @@
+"""`${{...}}` and `$[[...]]` in a command, and how a value from `--set` gets through them as one argument."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from jobs.problems import Problem
+from jobs.spec import shell
+from jobs.spec.model import Spec
+from jobs.spec.scopes import BINDING
+from jobs.spec.units import Unit
+
+PLACEHOLDER = re.compile(r"\$\{\{\s*+([^{}\s]*+)\s*+\}\}")
+OPTIONAL = re.compile(r"\$\[\[((?:(?!\$\[\[).)*?)\]\]", re.S)
+
+
+def literals(unit: Unit) -> dict[str, str]:
+    """The text that Azure puts in the place of each literal input."""
+    values = unit.inputs.items()
+    return {
+        name: str(value) for name, value in values if not isinstance(value, dict) and not BINDING.search(str(value))
+    }
+
+
+def as_run(unit: Unit, values: dict[str, str]) -> str:
+    """The command as the shell gets it, with these inputs in their places and a plain word for every other."""
+    known = {f"inputs.{name}" for name in unit.inputs} | {
+        f"inputs.{name}" for name in unit.scope.job.get("search_space", ())
+    }
+
+    def optional(part: re.Match[str]) -> str:
+        names = [name for name in PLACEHOLDER.findall(part[1]) if name.startswith("inputs.")]
+        return part[1] if known.issuperset(names) else ""
+
+    texts = {f"inputs.{name}": value for name, value in values.items()}
+    return PLACEHOLDER.sub(lambda found: texts.get(found[1], "/value"), OPTIONAL.sub(optional, unit.command or ""))
+
+
+def protect_overrides(spec: Spec) -> Iterator[Problem]:
+    """Azure pastes an input into the command as it is, which suits what a file says: specs rely on word splitting.
+
+    A value from `--set` is one argument already, so we paste it ourselves, quoted for the place where it stands. The
+    input keeps the plain value, for the record.
+    """
+    for unit in spec.units():
+        for name, value in literals(unit).items():
+            keys = unit.scope.given(name).keys
+            if shell.is_one_word(value) or not spec.sources.of(keys).option:
+                continue
+            where = spec.locate(*keys)
+            if unit.command is None:
+                message = "a registered component gets this value, and its command may split it"
+                yield Problem(message, "put the quotes that its command needs into the value", where, warning=True)
+            elif (command := _paste(unit.command, f"inputs.{name}", value)) is None:
+                fix = "pass it to the script as an argument or in an environment variable"
+                yield Problem("this value cannot stand in a here-document as plain text", fix, where)
+            else:
+                unit.scope.body["command"] = command
+
+
+def _paste(command: str, name: str, value: str) -> str | None:
+    def settle(part: re.Match[str]) -> str:
+        # Azure refuses an optional part with no placeholder left in it.
+        return part[1] if set(PLACEHOLDER.findall(part[1])) == {name} else part[0]
+
+    command = OPTIONAL.sub(settle, command)
+    stretches = list(shell.stretches(command))
+    starts = [stretch.start for stretch in stretches]
+    places = [found for found in PLACEHOLDER.finditer(command) if found[1] == name]
+    for found in reversed(places):
+        text = shell.quote(value, stretches[bisect_right(starts, found.start()) - 1].inside)
+        if text is None:
+            return None
+        command = command[: found.start()] + text + command[found.end() :]
+    return command
