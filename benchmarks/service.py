@@ -54,16 +54,17 @@ class Service:
 
     def gpuyard(self, *arguments: str | Path, **options: Any) -> Command:
         """A gpuyard command that talks to this service. Options are those of `Command`."""
-        return Command([*GPUYARD, *arguments], env=self._environment(), **options)
+        return Command([*GPUYARD, *arguments], env=self.environment(), **options)
 
     def peer(self, code: str, **options: Any) -> Command:
         """Python code that uses `client`, an `MLClient` of this service with the same static credential."""
         program = f"from benchmarks.peer import client\n{code}"
         # Its storage URLs are *.localhost names, which the tests' loopback guard resolves.
         variables = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/support/site", "REQUESTS_CA_BUNDLE": f"{self.folder}/ca.pem"}
-        return Command([sys.executable, "-c", program], env=self._environment() | variables, **options)
+        return Command([sys.executable, "-c", program], env=self.environment() | variables, **options)
 
-    def _environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
+        """The variables that lead a gpuyard command here."""
         return {
             "GPUYARD_CONNECTION": str(self.folder / "connection.json"),
             "GPUYARD_STACK": str(self.folder / "outputs.json"),

@@ -17,7 +17,7 @@ class _Axis:
     def __init__(self, values: Sequence[float], start: int, end: int, whole: bool = False) -> None:
         low, high = min(values), max(values)
         if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-100):
-            margin = 1 if whole else max(abs(low) / 10, 1e-3)
+            margin = max(abs(low) / 10, 1 if whole else 1e-3)
             low, high = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
         rough = max((high - low) / 6, float(whole))
         power = 10.0 ** math.floor(math.log10(rough))

@@ -6,6 +6,7 @@ Time spent allocating nodes or leaving them idle belongs to no job and is not co
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from math import fsum
 
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import offers_if_allowed
@@ -44,12 +45,12 @@ class Total:
 
     @classmethod
     def of(cls, charges: list[Charge]) -> "Total":
-        cost = sum(charge.cost or 0 for charge in charges)
-        unpriced = sum(charge.node_hours for charge in charges if charge.cost is None)
+        cost = fsum(charge.cost or 0 for charge in charges)
+        unpriced = fsum(charge.node_hours for charge in charges if charge.cost is None)
         return cls(
             jobs=len({charge.job.name for charge in charges}),
-            node_hours=sum(charge.node_hours for charge in charges),
-            gpu_hours=sum(charge.gpu_hours for charge in charges),
+            node_hours=fsum(charge.node_hours for charge in charges),
+            gpu_hours=fsum(charge.gpu_hours for charge in charges),
             cost=None if unpriced and not cost else cost,
             unpriced_node_hours=unpriced,
         )

@@ -1,0 +1,93 @@
+import pytest
+
+from jobs.problems import InputError, ServiceError, StillRunning
+from jobs.tracking.download import download
+
+
+def contents(folder, pattern="**/*"):
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in folder.glob(pattern) if file.is_file()}
+
+
+def test_logs_outputs_and_every_kind_of_named_output_arrive(cloud, ask, done, tmp_path):
+    result = cloud.gpuyard("download", done.trained, cwd=tmp_path)
+
+    folder = tmp_path / "runs" / done.trained
+    assert contents(folder, "*outputs/**/*") == {
+        "outputs/model.txt": "weights\n",
+        "named-outputs/plots/a.txt": "a\n",
+        "named-outputs/model/b.txt": "b\n",
+        "named-outputs/shared/c.txt": "c\n",
+        "named-outputs/single/single": "e\n",
+    }
+    assert (folder / "user_logs/std_log_process_1.txt").read_text() == "hello from 1\nwarning from 1\n"
+    assert (folder / ".gitignore").read_text() == "*\n"
+    files = len(contents(folder)) - 1
+    assert f"{files} files" in result.stderr
+    assert "'empty'" in result.stderr
+
+    again = ask("download", done.trained, cwd=tmp_path)
+    assert (again["files"], again["bytes"], again["unchanged"]) == (0, 0, files)
+
+
+def test_checkpoints_come_when_asked_for_by_name(ml, done, tmp_path):
+    result = download(ml.rest, done.trained, tmp_path, outputs="gpuyard_checkpoints")
+
+    assert contents(tmp_path, "[!.]*/**/*") == {"named-outputs/gpuyard_checkpoints/d.txt": "d\n"}
+    assert (result.totals.files, result.totals.bytes) == (1, 2)
+
+
+def test_an_unknown_output_fails_and_lists_the_real_ones(cloud, done, tmp_path):
+    errors = cloud.gpuyard("download", done.trained, "--output", "weights", cwd=tmp_path, check=2).stderr
+
+    assert "empty, gpuyard_checkpoints, model, plots, shared, single" in errors
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_empty_output_is_no_success(cloud, done, tmp_path):
+    assert "has no files" in cloud.gpuyard("download", done.trained, "--output", "empty", cwd=tmp_path, check=3).stderr
+
+
+def test_a_job_with_no_files_is_no_success_and_takes_none_of_a_longer_name(service, tmp_path):
+    service.job("job1", "Completed")
+    service.run("job10", {"outputs/model.txt": b"another's"})
+
+    with pytest.raises(ServiceError, match="no files"):
+        download(service.workspace, "job1", tmp_path)
+
+
+def test_an_unfinished_job_is_downloaded_only_on_request(service, tmp_path):
+    service.job("job", "Running")
+    service.run("job", {"outputs/half.txt": b"half"})
+
+    with pytest.raises(StillRunning, match="--unfinished"):
+        download(service.workspace, "job", tmp_path)
+    assert download(service.workspace, "job", tmp_path, unfinished=True).totals.files == 1
+
+
+def test_a_sweep_gives_its_best_trial_or_the_one_named(ml, done, tmp_path):
+    best = download(ml.rest, done.sweep, tmp_path / "best")
+    download(ml.rest, done.sweep, tmp_path / "first", step=f"{done.sweep}_0")
+
+    assert (best.folder / "outputs/x.txt").read_text() == "x is 7\n"
+    assert (tmp_path / "first/outputs/x.txt").read_text() == "x is 2\n"
+
+
+def test_one_step_of_a_pipeline_comes_even_if_another_failed(ml, done, tmp_path):
+    download(ml.rest, done.pipeline, tmp_path, step="prepare")
+
+    assert (tmp_path / "named-outputs/out/rows.txt").read_text() == "prepared\n"
+    assert (tmp_path / "user_logs/std_log.txt").read_text() == "prepared\n"
+    with pytest.raises(InputError, match="did you mean 'prepare'"):
+        download(ml.rest, done.pipeline, tmp_path, step="prepar")
+
+
+def test_a_reused_step_is_fetched_from_the_run_that_did_the_work(service, tmp_path):
+    reused = {"azureml.isreused": "true", "azureml.reusedrunid": "original"}
+    service.job("pipeline", "Completed", jobType="Pipeline")
+    step = {"runId": "copy", "displayName": "train", "status": "Completed", "properties": reused}
+    service.history("runs/pipeline/children", {"value": [step]})
+    service.run("original", {"outputs/model.txt": b"weights"})
+
+    download(service.workspace, "pipeline", tmp_path, step="train")
+
+    assert (tmp_path / "outputs/model.txt").read_text() == "weights"
