@@ -15,7 +15,7 @@ from localcloud.scheduler.workflows import sampling, sweeps
 from localcloud.scheduler.workflows.steps import Steps, Upstream, as_pipeline
 from localcloud.state import Document
 
-MAX_MPI_NODES = 100
+MAX_NODES = 100
 MAX_NESTING = 10
 
 
@@ -30,7 +30,8 @@ def spelt_out(scheduler: Scheduler, workspace: str, job: Document) -> Document:
     else:
         return job
     given = {key: value for key, value in job.items() if value and key not in ("jobType", "sourceJobId")}
-    return base | {key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in given.items()}
+    both = (key for key in given if isinstance(given[key], dict) and isinstance(base.get(key), dict))
+    return base | given | {key: base[key] | given[key] for key in both}
 
 
 def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[str, Document]:
@@ -54,7 +55,9 @@ def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[s
 
 
 def _admit_command(cloud: Cloud, workspace: str, job: Document) -> None:
-    cluster_of(cloud, workspace, job)
+    nodes = job.get("resources", {}).get("instanceCount", 1)
+    if cluster_of(cloud, workspace, job) is None and nodes > MAX_NODES:
+        raise unsupported(f"serverless jobs of more than {MAX_NODES} nodes")
     environments.definition(cloud, workspace, job["environmentId"])
     if "codeId" in job:
         Assets(cloud.state).referenced(workspace, "codes", job["codeId"])
@@ -64,8 +67,8 @@ def _admit_command(cloud: Cloud, workspace: str, job: Document) -> None:
     if distribution.get("distributionType") == "Mpi":
         if "processCountPerInstance" not in distribution:
             raise invalid("An MPI job needs processCountPerInstance.")
-        if job.get("resources", {}).get("instanceCount", 1) > MAX_MPI_NODES:
-            raise invalid(f"An MPI job may have at most {MAX_MPI_NODES} nodes.")
+        if nodes > MAX_NODES:
+            raise invalid(f"An MPI job may have at most {MAX_NODES} nodes.")
 
 
 def _admit_space(job: Document) -> None:

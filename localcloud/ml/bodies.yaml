@@ -4,7 +4,7 @@ filled: &filled {type: string, pattern: '\S'}
 flag: &flag {type: boolean}
 count: &count {type: integer, minimum: 1}
 whole: &whole {type: integer, minimum: 0}
-duration: &duration {type: string, pattern: '^P(?=.*\d)(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?$'}
+duration: &duration {type: string, pattern: '^P(?=.)(\d{1,6}D)?(T(?=\d)(\d{1,9}H)?(\d{1,9}M)?(\d{1,12}(\.\d+)?S)?)?$'}
 key: &key {pattern: '^[a-zA-Z_][a-zA-Z0-9_.]*$'}
 labels: &labels
   type: object
@@ -133,7 +133,7 @@ command: &command
   resources: &resources
     <<: *closed
     properties:
-      instanceCount: *count
+      instanceCount: {<<: *count, maximum: 65000}
       instanceType: *text
       maxInstanceCount: *count
       locations: {type: array}

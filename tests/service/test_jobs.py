@@ -159,6 +159,7 @@ def data(uri, **more):
         ({"tags": {str(number): "" for number in range(51)}}, "maxProperties"),
         ({"tags": {"long": "x" * 1001}}, "maxLength"),
         ({"limits": {"jobLimitsType": "Command", "timeout": 60}}, "limits.timeout"),
+        ({"limits": {"jobLimitsType": "Command", "timeout": "P9999999999D"}}, "limits.timeout"),
         ({"distribution": {"distributionType": "Mpi"}}, "processCountPerInstance"),
         ({"experiment_name": "x"}, "experiment_name"),
         ({"jobType": "Spark"}, "does not implement Spark jobs"),
