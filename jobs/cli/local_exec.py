@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import shlex
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobs.cli.options import example, json_option, set_option, yes_option
-from jobs.cli.output import confirm, note, show_json, show_problems
+from jobs.cli.options import example, json_option, yes_option
+from jobs.cli.output import confirm, note, show_json
+from jobs.cli.specs import load_spec, spec_argument
 from jobs.problems import InputError, JobFailed, Problem, refuse
 
 if TYPE_CHECKING:
@@ -21,8 +23,7 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog=example("gpuyard local exec job.yml --set inputs.data.path=./sample --python .venv/bin/python"))
-@click.argument("file", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
-@set_option
+@spec_argument
 @click.option("--print", "only_print", is_flag=True, help="Print the folder, variables and command; run nothing.")
 @json_option
 @click.option(
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 )
 @yes_option
 def exec(
-    file: Path,
+    spec_file: str,
     overrides: tuple[str, ...],
     only_print: bool,
     as_json: bool,
@@ -50,10 +51,7 @@ def exec(
     Needs no cloud and no sign-in: inputs and outputs are folders of this machine, and the rank is a world of one.
     `breakpoint()` stops in this terminal. For an IDE, --print and --json give the same process without starting it.
     """
-    from jobs.spec.loading import load
-
-    spec = load(file, overrides)
-    show_problems(spec.warnings)
+    spec = load_spec(spec_file, overrides, None)
     runs = not (only_print or as_json)
     if runs and "setup" in spec.options:
         confirm(f"Run this set-up step on your own machine?\n{spec.options['setup']}\n", yes)
@@ -81,7 +79,15 @@ def _prepare(spec: Spec, folder: Path, python: Path | None) -> Process:
 
     if spec.kind != "command":
         raise InputError(f"this is a {spec.kind}, and `exec` runs a command job", "use `gpuyard run --stack local`")
-    job = render(expand(spec, "exec"), None, "exec")["properties"]
+    # Retries and cost mean nothing here, and with no cluster to fetch them, secrets come from the user's variables.
+    fix = "export it: `exec` reads no vault"
+    refuse(
+        Problem(f"{name} is not set", fix, spec.locate("gpuyard", "secrets", name))
+        for name in spec.options.get("secrets", ())
+        if name not in os.environ
+    )
+    options = {key: spec.options[key] for key in ("checkpoints", "resume", "setup") if key in spec.options}
+    job = render(expand(replace(spec, options=options), "exec"), None, "exec")["properties"]
     code = job.get("codeId")
     if code and not (isinstance(code, Code) and isinstance(code.source, Path)):
         raise InputError("the code is not on this machine", "add --set code=FOLDER", spec.locate("code"))

@@ -49,6 +49,7 @@ class Attempt:
         self._stopped = self._stopped or Result(outcome)
         if self._interruptible:
             self._interruptible = False
+            self._family.kill()  # Or whoever started an installer would wait for it on the way out.
             raise _Stopped
 
     def run(self) -> Result:
@@ -70,10 +71,9 @@ class Attempt:
             if self._stopped:
                 return self._stopped
             _report("Preparing")
-            launch, open_mpi = self._prepare()
+            launch = self._launch()
         finally:
             self._interruptible = False
-        launch.start(open_mpi)
         _report("Running")
         self._repeat(self._flush, 0.25)
         started = time.monotonic()
@@ -81,7 +81,7 @@ class Attempt:
             time.sleep(min(0.005 + (time.monotonic() - started) / 20, 0.1))
         return result
 
-    def _prepare(self) -> tuple[Launch, Path | None]:
+    def _launch(self) -> Launch:
         order = self._order
         for machine in self._machines:
             machine.create()
@@ -105,7 +105,8 @@ class Attempt:
             launch.add(rank, machine.command(order), variables, machine.work)
         if open_mpi:
             self._logs.begin(MPIRUN_LOG)
-        return launch, open_mpi
+        launch.start(open_mpi)
+        return launch
 
     def _finalize(self, result: Result) -> Result:
         self._over.set()

@@ -1,6 +1,7 @@
 """One rank, laid out in a folder that lasts, for a terminal or an IDE to run. It needs no cloud."""
 
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,9 +34,9 @@ def prepare(
 ) -> Process:
     """Local inputs are used where they are; public ones are fetched. Outputs of an earlier run in `folder` stay."""
     home = Home()
-    machine = Machine(folder / "node", folder / "work")
+    machine = Machine(folder / ".gpuyard-node", folder / "work")
+    shutil.rmtree(machine.root, ignore_errors=True)  # A new node, on which set-up runs again.
     machine.create()
-    (machine.root / ".gitignore").write_text("*\n", encoding="utf-8")
     _link(code, machine.work)
     for name, source in inputs.items():
         path = source if isinstance(source, Path) else fetch_input(source, machine.root / "inputs" / name, home.ca)

@@ -4,19 +4,15 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 from pathlib import Path
 
+from localcloud.node import mpi
 from localcloud.node.order import Result
-from localcloud.node.ranks import LOOPBACK, Rank
+from localcloud.node.ranks import Rank
 
 BASH = "/bin/bash"
 MPIRUN_LOG = "system_logs/mpirun.txt"
-
-_MPIRUN = [
-    *("--allow-run-as-root", "--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--stdin", "none"),
-    *("--mca", "pml", "ob1", "--mca", "btl", "self,sm"),
-    *("--prtemca", "prte_if_include", LOOPBACK, "--prtemca", "oob_tcp_if_include", LOOPBACK),
-]
 
 
 class Launch:
@@ -45,8 +41,11 @@ class Launch:
     def start(self, open_mpi: Path | None) -> None:
         if open_mpi:
             self._under_mpirun = True
-            own_script = f'exec {BASH} {shlex.quote(str(self._folder))}/"$OMPI_COMM_WORLD_RANK"'
-            self._spawn([open_mpi / "bin/mpirun", *_MPIRUN, "-n", str(len(self._ranks)), BASH, "-c", own_script])
+            own_script = 'cd "$0" && : >launched && exec /bin/bash "$OMPI_COMM_WORLD_RANK"'
+            launcher = self._spawn([*mpi.mpirun(open_mpi, len(self._ranks)), BASH, "-c", own_script, self._folder])
+            while not (self._folder / "launched").exists() and launcher.poll() is None:
+                time.sleep(0.005)
+            mpi.confine(launcher.pid)
         else:
             for rank in self._ranks:
                 self._spawn([BASH, self._folder / str(rank.number)])
@@ -69,14 +68,14 @@ class Launch:
             return Result("Failed", message, exit_code=codes[0], log=MPIRUN_LOG)
         return None
 
-    def _spawn(self, command: list[str | Path]) -> None:
+    def _spawn(self, command: list[str | Path]) -> subprocess.Popen[bytes]:
+        variables = {"PATH": os.defpath, "HOME": str(self._folder), "TMPDIR": str(self._folder)}
         with (self._logs / MPIRUN_LOG if self._under_mpirun else Path(os.devnull)).open("ab") as log:
-            variables = {"PATH": os.defpath, "HOME": str(self._folder), "TMPDIR": str(self._folder)}
-            self._started.append(
-                subprocess.Popen(
-                    command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
-                )
+            process = subprocess.Popen(
+                command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
             )
+        self._started.append(process)
+        return process
 
 
 def _ending(code: int) -> str:

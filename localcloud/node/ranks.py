@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from localcloud.node.order import Task
 
 HOST = "127.0.0.1"
-LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-LOOPBACK_VARIABLES = {"GLOO_SOCKET_IFNAME": LOOPBACK, "NCCL_SOCKET_IFNAME": LOOPBACK}
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+LOOPBACK_VARIABLES = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
 
 
 @dataclass(frozen=True)
