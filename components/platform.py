@@ -16,7 +16,7 @@ from components.assets import Assets, AssetsArgs
 from components.budget import MonthlyBudget, MonthlyBudgetArgs
 from components.cluster import GpuCluster, GpuClusterArgs
 from components.config.checks import IMAGE_BUILDER
-from components.config.settings import Cluster, Config, Container, Share
+from components.config.settings import Cluster, Config
 from components.datastores import Datastores, DatastoresArgs
 from components.group import declare_site
 from components.identity import Identity, IdentityArgs
@@ -40,8 +40,7 @@ class TrainingPlatform(pulumi.ComponentResource):
         warn_without_admin(config.admins, caller.object_id)
 
         # Deleting a group deletes all that is in it, protected or not.
-        stores: list[Container | Share] = [*config.containers.values(), *config.shares.values()]
-        guarded = pulumi.ResourceOptions(parent=self, protect=config.protect_data or any(map(config.protects, stores)))
+        guarded = pulumi.ResourceOptions(parent=self, protect=config.protects_anything)
         self._site = site = declare_site(name, config.location, config.tags, guarded)
         self._workspace = self._declare_workspace(caller.tenant_id, caller.subscription_id, protected)
         workspace_id = self._workspace.workspace_id
@@ -139,8 +138,10 @@ class TrainingPlatform(pulumi.ComponentResource):
         if isinstance(workspace, Workspace) and self._config.network.private:
             network = self._declare_network(workspace)
             opts.depends_on = [access, network]
-        elif isinstance(workspace, Workspace):
-            opts.deleted_with = workspace.resource  # Not in a network of ours, which the nodes must leave first.
+        elif isinstance(workspace, Workspace) and not self._config.protects_anything:
+            # Spares a full destroy the provider's DELETE of a cluster, which lacks a parameter that Azure documents as
+            # required. Never with protection: the engine would skip that DELETE even where the workspace stays.
+            opts.deleted_with = workspace.resource
         for cluster_name, settings in self._clusters().items():
             args = GpuClusterArgs(
                 workspace_id=workspace.workspace_id,

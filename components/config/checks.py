@@ -155,8 +155,10 @@ def _people(config: Config) -> Iterator[Finding]:
 
 def _tags(config: Config) -> Iterator[Finding]:
     taken = dict.fromkeys(["gpuyard-project", "gpuyard-stack"], "a tag that gpuyard sets")
-    for key in config.tags:
+    for key, value in config.tags.items():
         yield from _claim(taken, key, "tags")
+        if re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ [-+]\d{4} .*", str(value)):
+            yield Finding(f"Pulumi reads this as a time, and would write {value}", "put it in quotes", ("tags", key))
 
 
 def _claim(taken: dict[str, str], key: str, section: str) -> Iterator[Finding]:

@@ -16,12 +16,16 @@ from components.config import checks
 from components.config.settings import Config
 from components.config.source import Source
 from jobs.documents import schema, yamlfile
-from jobs.documents.yamlfile import Keys
+from jobs.documents.yamlfile import Key, Keys
 from jobs.problems import InputError, Location, Problem, refuse
 
 NAMESPACE = "gpuyard"
 LOCATION = "azure-native:location"
-SCHEMA = json.loads(Path(__file__).with_name("schema.json").read_bytes())
+SCHEMA_FILE = Path(__file__).with_name("schema.json")
+# The descriptions are for the reference page: in an error they would be offered as the fix.
+SCHEMA = json.loads(
+    SCHEMA_FILE.read_bytes(), object_hook=lambda node: {key: item for key, item in node.items() if key != "description"}
+)
 
 
 def read_config() -> Config:
@@ -56,13 +60,17 @@ def parse(values: Mapping[str, str], source: Source, secret: list[str]) -> tuple
     # What the schema refused is left out, so that all the rest can still be checked.
     config: Config = _build(Config, data, (), broken)
     problems += [
-        Problem(item.message, item.fix, locate(*item.keys), item.warning)
+        Problem(item.message, item.fix, locate(*item.keys[:-1], Key(item.keys[-1])), item.warning)
         for item in checks.check(config)
         if item.keys not in broken and _present(data, item.keys)
     ]
     config = replace(config, location=re.sub(r"\s", "", values.get(LOCATION, "")).lower())
     config = _inline_conda_files(config, problems, locate)
-    return config, refuse(sorted(problems, key=lambda problem: (problem.where and problem.where.line) or 0))
+    return config, refuse(sorted(problems, key=_position))
+
+
+def _position(problem: Problem) -> tuple[int, int]:
+    return (problem.where.line or 0, problem.where.column or 0) if problem.where else (0, 0)
 
 
 def _check_keys(values: Mapping[str, str], source: Source, secret: list[str]) -> Iterator[Problem]:

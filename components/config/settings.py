@@ -114,3 +114,8 @@ class Config:
 
     def protects(self, store: Container | Share) -> bool:
         return self.protect_data if store.protect is None else store.protect
+
+    @property
+    def protects_anything(self) -> bool:
+        stores: list[Container | Share] = [*self.containers.values(), *self.shares.values()]
+        return self.protect_data or any(store.protect for store in stores)

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from localcloud.arm import accounts, budgets, clusters, ids, networks, people, resources, subscription, workspaces
-from localcloud.arm.kinds import ACCOUNT, COMPUTE, DATASTORE, Kind
+from localcloud.arm.kinds import ACCOUNT, COMPUTE, DATASTORE, WORKSPACE, Kind
 from localcloud.cloud import CALLER, CLOUD, Cloud
 from localcloud.errors import CloudError, unsupported
 from localcloud.identity import SUBSCRIPTION
@@ -89,7 +89,8 @@ async def _delete(request: web.Request) -> web.Response:
     people.check_conditions(cloud, request[CALLER], path, document)
     if kind.type == COMPUTE and request.query.get("underlyingResourceAction") == "Detach":
         raise unsupported("detaching a cluster")
-    await resources.delete(cloud, path.text, purge=request.query.get("forceToPurge", "").lower() == "true")
+    purge = kind.type == WORKSPACE and request.query.get("forceToPurge", "").lower() == "true"
+    await resources.delete(cloud, path.text, purge=purge)
     return web.Response(status=202 if headers else 200, headers=headers)
 
 

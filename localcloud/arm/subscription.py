@@ -1,9 +1,9 @@
-"""What the subscription says of itself: which resource providers are registered, and what a caller may do."""
+"""What the subscription says of itself: its registered providers, its deleted vaults, what a caller may do."""
 
 from aiohttp import web
 
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import KINDS
+from localcloud.arm.kinds import KINDS, VAULT
 from localcloud.cloud import CALLER, CLOUD, Cloud
 from localcloud.errors import CloudError
 from localcloud.state import Document
@@ -35,6 +35,15 @@ async def _register(request: web.Request) -> web.Response:
     else:
         unregistered.put(namespace, {"namespace": namespace})
     return web.json_response(_provider(request))
+
+
+@routes.post("/subscriptions/{subscription}/providers/Microsoft.KeyVault/locations/{region}/deletedVaults/{name}/purge")
+async def _purge_vault(request: web.Request) -> web.Response:
+    deleted, key = request.app[CLOUD].state.table("soft_deleted"), f"{VAULT}/{request.match_info['name']}"
+    if deleted.get(key) is None:
+        raise CloudError(404, "ResourceNotFound", "There is no such deleted vault.")
+    deleted.delete(key)
+    return web.Response()
 
 
 @routes.get("/subscriptions/{scope:.+}/providers/Microsoft.Authorization/permissions")

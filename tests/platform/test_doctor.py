@@ -1,0 +1,94 @@
+import json
+
+from tests.platform.stacks import PRACTITIONER, READER, STRANGER, SUBSCRIPTION, T4, WIDE
+
+FAMILY = "Standard NCASv3_T4 Family"
+
+
+def examine(team, check=True, **options):
+    return json.loads(team.gpuyard("doctor", "--json", check=check, **options).stdout)
+
+
+def having(verdicts, status):
+    return [(item["check"], item["message"], item["fix"]) for item in verdicts if item["status"] == status]
+
+
+def test_a_healthy_stack_passes_every_check(wide):
+    lines = wide.gpuyard("doctor").stdout.splitlines()
+
+    assert {tuple(line.split()[:2]) for line in lines} == {
+        ("ok", check) for check in ("stack", "sign-in", "providers", "quota", "roles")
+    }
+
+
+def test_before_the_first_up_it_finds_missing_quota_providers_and_sizes(project, cloud):
+    clusters = {
+        "gpu": {"size": "Standard_ND96isr_H200_v5", "maxNodes": 2},
+        "old": {"size": "Standard_NC6", "maxNodes": 1},
+        "cpu": {"size": "Standard_D4s_v5", "maxNodes": 2},
+    }
+    team = project({"gpuyard:clusters": clusters, "azure-native:location": "Norway East"})
+    provider = f"{SUBSCRIPTION}/providers/Microsoft.Insights"
+    cloud.arm.post(f"{provider}/unregister")
+    try:
+        with cloud.switches(quota={"standardNDISRH200V5Family": 0}):
+            verdicts = examine(team, check=2)
+    finally:
+        cloud.arm.post(f"{provider}/register")
+
+    [(_, _, register), (_, old, successor), (_, short, ask)] = having(verdicts, "failed")
+    assert "az provider register --namespace Microsoft.Insights" in register
+    assert (old, T4 in successor) == ("cluster old: norwayeast does not offer Standard_NC6", True)
+    assert short == "gpu: up to 192 vCPUs of standardNDISRH200V5Family; the limit in norwayeast is 0"
+    assert "ask for 192" in ask
+    assert [check for check, _, _ in having(verdicts, "warning")] == ["stack"]
+
+
+def test_quota_that_the_stack_holds_already_is_not_counted_twice(wide, cloud):
+    [used] = [
+        item["currentValue"]
+        for item in wide.workspace.pages(wide.workspace.regional("usages"))
+        if item["name"]["value"] == FAMILY
+    ]
+    with cloud.switches(quota={FAMILY: used}):
+        examine(wide)
+        wide.configure(WIDE | {"gpuyard:clusters": {"gpu": {"size": T4, "maxNodes": 3}}})
+        [(_, _, fix)] = having(examine(wide, check=2), "failed")
+
+    assert f"ask for {used + 4}" in fix
+
+
+def test_a_practitioner_passes_although_the_subscription_is_out_of_reach(wide, cloud):
+    verdicts = examine(wide, env=cloud.as_principal(PRACTITIONER))
+
+    assert [check for check, _, _ in having(verdicts, "warning")] == ["providers", "quota", "roles"]
+    assert "you can run jobs" in [message for _, message, _ in having(verdicts, "ok")]
+
+
+def test_someone_who_cannot_run_jobs_is_told_what_to_ask_for(wide, cloud):
+    [(_, message, fix)] = having(examine(wide, check=2, env=cloud.as_principal(READER)), "failed")
+
+    assert "cannot run jobs" in message
+    assert f"{READER}, or a group of yours, under gpuyard:practitioners" in fix
+
+
+def test_someone_who_cannot_deploy_is_told_before_the_first_up(project, cloud):
+    failed = having(examine(project({}), check=2, env=cloud.as_principal(STRANGER)), "failed")
+
+    assert f"az role assignment create --assignee {STRANGER}" in failed[-1][2]
+
+
+def test_without_a_subscription_it_names_the_missing_tools_and_the_sign_in(gpuyard, tmp_path):
+    (tmp_path / "Pulumi.dev.yaml").write_text("config: {azure-native:location: eastus}")
+
+    result = gpuyard("doctor", "--stack", "dev", "--json", cwd=tmp_path, env={"PATH": str(tmp_path)}, check=2)
+
+    verdicts = json.loads(result.stdout)
+    assert [item["check"] for item in verdicts] == ["stack", "tools", "tools", "sign-in"]
+    assert "az login" in verdicts[-1]["fix"]
+
+
+def test_a_cloud_that_has_stopped_is_a_failed_sign_in(gpuyard, wide):
+    result = gpuyard("doctor", "--stack", wide.outputs_file(), check=2)
+
+    assert "gpuyard local up" in result.stdout

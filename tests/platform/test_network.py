@@ -1,0 +1,47 @@
+from tests.platform.stacks import PUBLIC_KEY, SMALL, T4, declared, kind, planned, read, strict_type_violations
+
+PRIVATE = SMALL | {
+    "gpuyard:network": {"private": True, "addressSpace": "10.9.0.0/20"},
+    "gpuyard:clusters": {"gpu": {"size": T4, "maxNodes": 2, "ssh": {"publicKey": PUBLIC_KEY}}},
+}
+HOLDERS = ("StorageAccount", "Resource", "Registry", "Workspace")
+
+
+def test_a_public_stack_goes_private_in_place_and_can_be_torn_down_and_destroyed(project, cloud, shared):
+    team = project(SMALL)
+    team.pulumi("up")
+    team.configure(PRIVATE)
+    assert [step for step in planned(team) if step[0] not in ("create", "update")] == [
+        ("replace", "Compute", "gpuyard-gpu")
+    ]
+    team.pulumi("up")
+    assert planned(team, "--refresh") == []
+
+    holders = {item["id"]: read(cloud, item["id"]) for item in declared(team, *HOLDERS) if "Insights" not in item["id"]}
+    assert [item["properties"]["publicNetworkAccess"] for item in holders.values()] == ["Disabled"] * 7
+    links = [item["inputs"]["privateLinkServiceConnections"][0] for item in declared(team, "PrivateEndpoint")]
+    assert {link["privateLinkServiceId"] for link in links} == set(holders)
+    zones = {item["id"] for item in declared(team, "PrivateZone")}
+    groups = [item["inputs"]["privateDnsZoneConfigs"] for item in declared(team, "PrivateDnsZoneGroup")]
+    assert len(groups) == len(links) == 8
+    assert {item["privateDnsZoneId"] for group in groups for item in group} == zones
+    assert len(zones) == len(declared(team, "VirtualNetworkLink")) == 6
+    clusters = {item["name"]: item["properties"]["properties"] for item in team.workspace.pages("computes")}
+    assert set(clusters) == {"gpu", team.workspace.resource["properties"]["imageBuildCompute"]}
+    for nodes in clusters.values():
+        assert (nodes["enableNodePublicIp"], nodes["remoteLoginPortPublicAccess"]) == (False, "Disabled")
+        subnet = read(cloud, nodes["subnet"]["id"])["properties"]
+        assert (subnet["addressPrefix"], subnet["defaultOutboundAccess"]) == ("10.9.0.0/21", False)
+        assert read(cloud, subnet["natGateway"]["id"])
+    violations, uncovered = strict_type_violations(shared, team)
+    assert violations == []
+    assert all(name.startswith("Microsoft.Network/") for name in uncovered)
+
+    team.pulumi("destroy", "--exclude-protected")
+    left = {kind(item["urn"]) for item in declared(team)}
+    assert "VirtualNetwork" in left
+    assert not left & {"Compute", "NatGateway", "PublicIPAddress", "PrivateEndpoint", "PrivateZone"}
+    team.configure(PRIVATE | {"gpuyard:protectData": False})
+    team.pulumi("up")
+    team.pulumi("destroy")
+    assert declared(team) == []
