@@ -27,7 +27,7 @@ def environment(job: Field) -> str | dict[str, str]:
         "clusters pull by identity", "put the image in an Azure container registry, listed under `gpuyard:registries`"
     )
     if re.search(r"cuda[789]|tensorflow:1\.([0-9]|1[012])\.", image):
-        registry["image"].note("this image's CUDA is older than any GPU that Azure still offers", "use a newer image")
+        registry["image"].note("this image's CUDA is older than the T4 and later GPUs", "use a newer image")
     return {"image": image if not server or image.startswith(f"{server}/") else f"{server}/{image}"}
 
 

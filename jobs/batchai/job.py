@@ -54,8 +54,8 @@ class Job:
             for place, folder in mounts.items()
         ]
         for name, value in variables.items():
-            if len(references(value, BATCH_VARIABLE)) > 1:
-                self._exports[name] = quoted(value, BATCH_VARIABLE)
+            if len(references(value, _expanded_in(name))) > 1:
+                self._exports[name] = quoted(value, _expanded_in(name))
             else:
                 self._variables[name] = value
         self._review(text)
@@ -101,7 +101,9 @@ class Job:
         command = self._secrets.command(task["commandLine"].required())
         if re.match(r"\$\{?AZ_BATCHAI_\S+\.sh(\s|$)", command):  # Batch AI's mounts made every file executable.
             command = f"bash {command}"
-        assignments = "".join(f"{name}={quoted(value, BATCH_VARIABLE)} " for name, value in (variables or {}).items())
+        assignments = "".join(
+            f"{name}={quoted(value, _expanded_in(name))} " for name, value in (variables or {}).items()
+        )
         # In a shell of its own, as before: `a; b` carries on when `a` fails, and a `cd` does not reach the next step.
         return [f"{assignments}bash -c {shlex.quote(command)}"]
 
@@ -175,6 +177,11 @@ class Job:
         if len(self._outputs) > _MAX_OUTPUTS:
             message = f"the job has {len(self._outputs)} mounts and output directories; Azure ML takes {_MAX_OUTPUTS}"
             job.refuse(message, "remove the mounts that it does not use")
+
+
+def _expanded_in(variable: str) -> str:
+    """A value may build on Batch AI's variables and, as in `/opt/bin:$PATH`, on its own. Any other `$` is text."""
+    return rf"(?:{BATCH_VARIABLE}|{variable}\b)"
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -112,7 +112,7 @@ class Field:
         return [Field(self.source, (*self.keys, index), item) for index, item in enumerate(self.value or ())]
 
     def required(self) -> "Field":
-        if not self:
+        if not self or str(self.value).isspace():
             self.refuse(f"{self.name} is missing", "add it: Batch AI needed it too")
         return self
 
