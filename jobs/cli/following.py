@@ -14,7 +14,7 @@ import click
 
 from jobs.cli.output import note
 from jobs.cli.times import DURATION, duration_text
-from jobs.problems import JobFailed, Notify, StillRunning
+from jobs.problems import JobFailed, Notify, ServiceError, StillRunning
 
 if TYPE_CHECKING:
     from jobs.cloud.workspace import Workspace
@@ -62,6 +62,10 @@ def attach(
         raise left_running(watch.job, "detached", _stack_words()) from None
     except StillRunning:
         raise left_running(watch.job, f"gave up waiting after {duration_text(timeout)}", _stack_words()) from None
+    except ServiceError:
+        if not watch.job.finished:
+            note(str(left_running(watch.job, "cannot follow it further", _stack_words())))
+        raise
     return watch.job
 
 
@@ -76,14 +80,21 @@ def show_log(passages: Iterable[str], to_stderr: bool = False) -> None:
 
 def conclude(workspace: Workspace, job: Job) -> None:
     """Say how a finished job ended. Only Completed returns."""
-    from jobs.tracking.failure import diagnose
+    from jobs.tracking.failure import Failure, diagnose
     from jobs.tracking.history import details
 
+    took, failure = None, Failure(message=None)
+    try:
+        if job.succeeded:
+            took = duration_text(details(workspace, job.name).seconds)
+        else:
+            failure = diagnose(workspace, job)
+    except ServiceError as error:
+        # The outcome is known, and it alone decides the exit code.
+        note(f"cannot read the details: {error.problems[0].message}")
     if job.succeeded:
-        took = duration_text(details(workspace, job.name).seconds)
         note(f"{job.name} Completed" + (f" in {took}" if took else ""))
         return
-    failure = diagnose(workspace, job)
     for line in failure_lines(failure):
         note(line)
     message = f"{job.name} {job.status}" + (f": {failure.message}" if failure.message else "")

@@ -40,7 +40,8 @@ def offers_if_allowed(workspace: Workspace, notify: Notify = silent) -> dict[str
 def money(amount: float | None, currency: str | None) -> str:
     if amount is None:
         return "unknown"
-    return f"{amount:,.{4 if 0 < amount < 0.1 else 2}f} {currency or ''}".rstrip()
+    figure = "<0.01" if 0 < amount < 0.005 else f"{amount:,.2f}"
+    return f"{figure} {currency or ''}".rstrip()
 
 
 def _offer(item: dict[str, Any]) -> Offer:

@@ -60,6 +60,9 @@ def download(
         totals = Totals() if asked else fetch(store(ARTIFACTS), artifacts_folder(run), folder, progress=progress)
     filled = []
     for output, places in finding.result().items():
+        if not asked and any(not uri.path.strip("/") for uri in places):
+            notify(f"output {output!r} is all of datastore {places[0].datastore!r}; it comes only with --output")
+            continue
         tries = (fetch(store(uri.datastore), uri.path, folder / NAMED / output, progress=progress) for uri in places)
         if found := next((result for result in tries if result.found), None):
             totals += found

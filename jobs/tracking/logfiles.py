@@ -54,15 +54,24 @@ class LogFinder:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._store: Store | None = None
+        self._folders = ["user_logs/", "azureml-logs/", "logs/azureml/"]
 
     def files(self, run: Run) -> dict[str, Reader]:
         found: dict[str, Reader] = {file: partial(self._read, run, file) for file in run.log_files}
         if run.started and not found:
             folder = artifacts_folder(run.name)
-            for prefix in ("user_logs/", "azureml-logs/", "logs/azureml/"):
-                for entry in self._artifacts().list(folder + prefix):
-                    found[entry.name.removeprefix(folder)] = partial(self._read_stored, entry.name)
+            found = {name.removeprefix(folder): partial(self._read_stored, name) for name in self._stored(folder)}
         return {file: read for file, read in found.items() if is_user_log(file) or _SERVICE_LOG.fullmatch(file)}
+
+    def _stored(self, folder: str) -> list[str]:
+        try:
+            return [entry.name for prefix in self._folders for entry in self._artifacts().list(folder + prefix)]
+        except ServiceError as error:
+            # Someone with no role on the storage can still read logs, once there are links to them.
+            if error.status != 403:
+                raise
+            self._folders = []
+            return []
 
     def _artifacts(self) -> Store:
         self._store = self._store or open_store(self._workspace, ARTIFACTS)

@@ -54,6 +54,7 @@ def done(ml):
             "plots": folder,
             "empty": folder,
             "gpuyard_checkpoints": folder,
+            "everything": folder | {"uri": "azureml://datastores/logs/paths/"},
             "single": {"jobOutputType": "uri_file"},
             "model": {"jobOutputType": "custom_model"},
             "shared": folder | {"uri": "azureml://datastores/logs/paths/${{name}}/"},

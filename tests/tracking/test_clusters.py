@@ -15,6 +15,7 @@ from tests.support.bicep import violations
 from tests.support.waiting import until
 
 T4 = "Standard_NC4as_T4_v3"
+READER = "10ca1000-0000-4000-8000-00000000bead"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def team(project):
     key = rsa.generate_private_key(65537, 2048).public_key()
     public = key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
     cluster = {"size": T4, "maxNodes": 2, "idleSeconds": 3600, "ssh": {"user": "ada", "publicKey": public}}
-    made = project({"gpuyard:clusters": {"gpu": cluster}})
+    made = project({"gpuyard:clusters": {"gpu": cluster}, "gpuyard:readers": [{"id": READER, "type": "User"}]})
     made.pulumi("up")
     return made
 
@@ -107,6 +108,21 @@ def test_warm_ssh_and_pause_leave_no_node_and_no_drift(team, tmp_path):
     until(lambda: get_cluster(team.workspace, "gpu").nodes == 0)
     assert [shown()[key] for key in ("cost_per_hour", "warm_until", "idle_seconds")] == [0, None, 3600]
     team.pulumi("preview", "--refresh", "--expect-no-changes")
+
+
+def test_someone_who_may_not_read_prices_sees_the_rest_and_no_false_zero(cloud, team):
+    reader = cloud.as_principal(READER)
+    ran = wait(team.workspace, warm(team.workspace, "gpu", 3).name)
+
+    result = team.gpuyard("cluster", "list", "--json", env=reader)
+    total = json.loads(team.gpuyard("cost", "--json", env=reader).stdout)["total"]
+
+    [cluster] = json.loads(result.stdout)
+    assert (ran.status, cluster["nodes"], cluster["price"], cluster["cost_per_hour"]) == ("Completed", 1, None, None)
+    assert "prices are unknown" in result.stderr
+    assert total["cost"] is None
+    assert total["unpriced_node_hours"] > 0
+    assert "do not allow rescaling" in team.gpuyard("cluster", "pause", "gpu", env=reader).stderr
 
 
 def test_torn_down_clusters_are_reported_as_such(team):

@@ -24,6 +24,7 @@ def test_logs_outputs_and_every_kind_of_named_output_arrive(cloud, ask, done, tm
     files = len(contents(folder)) - 1
     assert f"{files} files" in result.stderr
     assert "'empty'" in result.stderr
+    assert "'everything' is all of datastore 'logs'" in result.stderr
 
     again = ask("download", done.trained, cwd=tmp_path)
     assert (again["files"], again["bytes"], again["unchanged"]) == (0, 0, files)
@@ -39,7 +40,7 @@ def test_checkpoints_come_when_asked_for_by_name(ml, done, tmp_path):
 def test_an_unknown_output_fails_and_lists_the_real_ones(cloud, done, tmp_path):
     errors = cloud.gpuyard("download", done.trained, "--output", "weights", cwd=tmp_path, check=2).stderr
 
-    assert "empty, gpuyard_checkpoints, model, plots, shared, single" in errors
+    assert "empty, everything, gpuyard_checkpoints, model, plots, shared, single" in errors
     assert not any(tmp_path.iterdir())
 
 
