@@ -40,7 +40,7 @@ class Conformer:
     typed: Callable[[Keys], str]
     """How the scalar at these keys was typed."""
     faults: list[Keys] = field(default_factory=list)
-    """Where a value is wrong. A mapping that only lacks a key, or has too many, is listed under that key or `""`."""
+    """Where a value is wrong or missing. A last key of `""` means that only a name or the number of keys is."""
     unknown: list[tuple[Keys, list[str]]] = field(default_factory=list)
     """Each key that is not known but is let through, and the keys that are known beside it."""
 
@@ -57,7 +57,8 @@ class Conformer:
         elif isinstance(value, list) and "items" in schema:
             value[:] = [self.conform(item, schema["items"], (*keys, index)) for index, item in enumerate(value)]
         if not _passes(value, schema):
-            self.faults.append((*keys, "") if isinstance(value, dict) and _allows(schema, "object") else keys)
+            only_its_size = isinstance(value, dict) and "type" in schema and _allows(schema, "object")
+            self.faults.append((*keys, "") if only_its_size else keys)
         for part in schema.get("allOf", ()):
             value = self.conform(value, part, keys)
         if "if" in schema and (branch := schema.get("then" if _holds(value, schema["if"]) else "else")):

@@ -47,8 +47,12 @@ def check(data: Any, schema: dict[str, Any], locate: Locate) -> Iterator[Problem
     """Every way in which `data` breaks `schema`. `locate(*keys)` gives the place of a value."""
     from jsonschema import Draft202012Validator  # A tenth of a second.
 
-    errors = Draft202012Validator(schema).iter_errors(data)
-    yield from dict.fromkeys(problem for error in errors for problem in _explain(error, locate))
+    seen = set()
+    for error in Draft202012Validator(schema).iter_errors(data):
+        for problem in _explain(error, locate):
+            if problem not in seen:
+                seen.add(problem)
+                yield problem
 
 
 def dotted(keys: Sequence[str | int]) -> str:
@@ -68,7 +72,7 @@ def _explain(error: "ValidationError", locate: Locate) -> Iterator[Problem]:
             yield Problem(f"unknown key {key!r}{inside}", suggest(key, schema.get("properties", ())), where)
     elif error.validator == "required":
         # A misspelt key is reported once, as unknown.
-        typos = {suggest(key, rule) for key in _unknown(value, schema)}
+        typos = {suggest(key, rule) for key in _unknown(value, schema)[:100]}
         for key in rule:
             if key not in value and suggest(key, rule) not in typos:
                 about = schema.get("properties", {}).get(key, {}).get("description")
@@ -112,7 +116,8 @@ def _demand(error: "ValidationError") -> tuple[str, str | None]:
     if error.validator in ("enum", "const"):
         choices = [str(choice) for choice in (rule if error.validator == "enum" else [rule])]
         listed = f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]
-        return f"must be {listed if len(choices) <= 12 else 'a known value'}", suggest(str(error.instance), choices)
+        fix = suggest(str(error.instance), choices)
+        return f"must be {listed}" if len(choices) <= 3 else "must be a known value", fix
     if isinstance(schema, dict) and "errorMessage" in schema:
         return schema["errorMessage"], None
     if error.validator in _BOUNDS:

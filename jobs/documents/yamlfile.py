@@ -29,6 +29,7 @@ _WORDS = dict.fromkeys(["", "~", "null", "Null", "NULL"]) | {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,100}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_TOO_DEEP = f"nesting is over the limit of {MAX_DEPTH} levels"
 _QUOTE = 'a value that holds ": " or starts with one of {[*&!%@` needs quotes'
 
 
@@ -77,7 +78,7 @@ class Document:
         return node.text
 
     def _search(self, text: str, mark: Any) -> Location | None:
-        lines = self._source.decode("utf-8-sig", "replace").splitlines()[mark.line :] if mark else []
+        lines = self._source.decode("utf-8-sig", "replace").split("\n")[mark.line :] if mark else []
         for number, line in enumerate(lines):
             if (column := line.find(text, 0 if number else mark.column)) >= 0:
                 return Location(self.file, mark.line + number + 1, column + 1)
@@ -205,7 +206,7 @@ class _Builder:
     def _count(self, values: int, depth: int, event: Any) -> None:
         self.values += values
         if depth > MAX_DEPTH:
-            raise self._error(f"nesting is over the limit of {MAX_DEPTH} levels", "flatten it", event)
+            raise self._error(_TOO_DEEP, "flatten it", event)
         if self.values > MAX_VALUES:
             message = f"with its aliases written out, the file is over the limit of {MAX_VALUES:,} values"
             raise self._error(message, "use fewer aliases, or move data out of the file", event)
@@ -221,6 +222,8 @@ def _place(file: str, mark: Any) -> Location:
 def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Problem:
     where = _place(file, error.problem_mark)
     line = b"".join(source.splitlines()[(where.line or 1) - 1 : where.line])
+    if "nesting depth" in str(error.problem):  # The scanner reads ahead, and has a higher limit of its own.
+        return Problem(_TOO_DEEP, "flatten it", where)
     if re.match(rb" *\t", line):
         return Problem("this is not valid YAML: a tab indents the line", "indent with spaces", where)
     context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""

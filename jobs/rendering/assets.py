@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jobs.documents import yamlfile
 from jobs.rendering.pending import BuildContext, Code, Latest, Pending, Registered, Upload
-from jobs.rendering.spelling import camel, present
+from jobs.rendering.spelling import camel, pascal, present
 from jobs.spec.paths import is_reference
 
 Collection = Literal["data", "models", "environments", "components"]
@@ -65,7 +65,7 @@ class Assets:
             image=environment.get("image"),
             condaFile=conda and yamlfile.dump(conda, sort_keys=True),
             build=build,
-            osType=environment.get("os_type"),
+            osType=pascal(environment.get("os_type", "")) or None,
             inferenceConfig=camel(environment.get("inference_config")),
             description=environment.get("description"),
             tags=environment.get("tags"),

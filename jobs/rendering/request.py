@@ -96,11 +96,12 @@ def _sweep(scope: Scope, assets: Assets) -> Json:
     job = scope.job
     sampling = job["sampling_algorithm"]
     sampling = dict(sampling) if isinstance(sampling, dict) else {"type": sampling}
+    sampling |= {"rule": pascal(sampling["rule"])} if "rule" in sampling else {}
     return present(
         trial=_command(scope, assets),
         searchSpace={name: _range(values) for name, values in job["search_space"].items()},
         samplingAlgorithm={"samplingAlgorithmType": pascal(sampling.pop("type")), **sampling},
-        objective=camel(job["objective"]),
+        objective=camel(job["objective"]) | {"goal": pascal(job["objective"]["goal"])},
         earlyTermination=camel(parts.early_termination(job.get("early_termination"))),
         resources=_resources(job),
     )
@@ -155,5 +156,7 @@ def _trigger(given: Json) -> Json:
         trigger[key] = datetime.fromisoformat(trigger[key]).strftime("%Y-%m-%d %H:%M:%S")
     if kind == "recurrence":
         pattern = trigger.get("schedule", {"hours": [], "minutes": []})
-        trigger["schedule"] = {key: item if isinstance(item, list) else [item] for key, item in pattern.items()}
+        pattern = {key: item if isinstance(item, list) else [item] for key, item in pattern.items()}
+        days = {"week_days": [*map(pascal, pattern["week_days"])]} if "week_days" in pattern else {}
+        trigger |= {"frequency": pascal(trigger["frequency"]), "schedule": pattern | days}
     return {"triggerType": pascal(kind), **camel(trigger)}

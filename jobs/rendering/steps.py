@@ -21,13 +21,15 @@ def steps(scope: Scope, assets: Assets) -> Json:
 def _step(name: str, scope: Scope, assets: Assets) -> Json:
     job = scope.job
     declared = scope.declared("outputs") or {}
+    taken = scope.declared("inputs")
+    inputs = {key: value for key, value in job.get("inputs", {}).items() if taken is None or key in taken}
     node = {
         "name": name,
         "type": scope.kind,
         **{key: job.get(key) for key in ("display_name", "comment", "tags", "properties")},
         "environment_variables": (scope.body.get("environment_variables", {}) | job.get("environment_variables", {})),
         "computeId": assets.named("computes", job.get("compute")),
-        "inputs": {key: parts.job_input(value, assets) for key, value in job.get("inputs", {}).items()},
+        "inputs": {key: parts.job_input(value, assets) for key, value in inputs.items()},
         "outputs": {key: _output(value, declared.get(key)) for key, value in job.get("outputs", {}).items() if value},
         "identity": parts.identity(job.get("identity")),
         "queue_settings": parts.queue_settings(job.get("queue_settings")),
@@ -63,7 +65,9 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
     body = scope.body
     ports = {side: _ports(scope, side) or None for side in ("inputs", "outputs")}
     labels = ["description", "tags", *["$schema", "display_name"] * scope.has_component]
-    spec = present(name=_ANONYMOUS, version="1", type=body["type"], **{key: body.get(key) for key in labels}, **ports)
+    spec = present(
+        name=_ANONYMOUS, version="1", type=body["type"], **{key: body.get(key) or None for key in labels}, **ports
+    )
     if scope.steps:
         spec |= present(jobs=steps(scope, assets), is_deterministic=body.get("is_deterministic"))
     else:
@@ -79,7 +83,7 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
         componentSpec=spec,
         description=body.get("description"),
         isAnonymous=True,
-        isArchived=False,
+        isArchived=None if scope.steps else False,
         properties=body.get("properties", {}) if scope.has_component else {},
         tags=body.get("tags", {}),
     )
@@ -96,11 +100,14 @@ def _ports(scope: Scope, side: str) -> Json:
     declared = scope.declared(side) or {}
     if not scope.has_component:
         return {name: _infer(scope, value) for name, value in declared.items()}
-    texts = ("default", "min", "max")
-    return {
-        name: {key: str(item) if key in texts else item for key, item in port.items()}
-        for name, port in declared.items()
-    }
+    return {name: port | _as_text(port) for name, port in declared.items()}
+
+
+def _as_text(port: Json) -> Json:
+    """The service takes a default and the bounds as text."""
+    texts = {key: port[key] for key in ("default", "min", "max") if key in port}
+    is_number = port["type"] == "number"
+    return {key: str(float(item) if is_number and key != "default" else item) for key, item in texts.items()}
 
 
 def _infer(scope: Scope, value: Any) -> Json:

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jobs.documents.yamlfile import MAX_BYTES
+from jobs.documents import yamlfile
+from jobs.problems import InputError
 
-_JOB = re.compile(r"""^(command|trial|create_job) *:|^type *: *["']?pipeline\b""", re.M)
-_COMPONENT = re.compile(r"^version *:|^\$schema *:.*Component", re.M)
-_SCHEMA = re.compile(r"/(\w+)\.schema\.json")
+_RUNS = re.compile(r"""^(command|trial|create_job) *:|^type *: *["']?pipeline\b""", re.M)
+_SOMEWHERE = re.compile(r"^(environment|compute|code|type|trigger|\$schema) *:", re.M)
 
 
 def is_job_file(path: Path) -> bool:
-    """Judged by its top-level keys alone, so that a broken job file counts and a broken template does not."""
+    """Judged by its top-level keys, so that a broken job file counts and a broken template does not."""
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        text = stream.read(MAX_BYTES)
-    runs = re.search(r"^(environment|compute|code|type|trigger|\$schema) *:", text, re.M)
-    return bool(runs and _JOB.search(text) and not _COMPONENT.search(text))
+        text = stream.read(yamlfile.MAX_BYTES)
+    try:
+        return bool(_RUNS.search(text) and _SOMEWHERE.search(text) and not other_kind(yamlfile.load(path).data))
+    except InputError:
+        return True
 
 
 def find_job_files(folder: Path) -> Iterator[Path]:
@@ -34,11 +36,21 @@ def other_kind(data: Any) -> str | None:
     """What `data` is, if it is plainly another of Azure ML's files."""
     if not isinstance(data, dict):
         return None
-    if "version" in data and "name" in data and {"command", "jobs"} & data.keys():
-        return "a component"
+    named = re.search(r"/(\w+)\.schema\.json", str(data.get("$schema")))
     if {"command", "trial", "jobs", "component", "create_job", "trigger"} & data.keys():
-        return None
-    named = _SCHEMA.search(str(data.get("$schema")))
+        return "a component" if _is_component(data, named[1] if named else "") else None
     if named and not re.search("job|schedule", named[1], re.I):
         return f"Azure ML's {named[1]} file"
     return "a conda file" if "dependencies" in data else "an environment" if {"image", "build"} & data.keys() else None
+
+
+def _is_component(data: dict[str, Any], schema: str) -> bool:
+    if {"compute", "settings", "experiment_name", "gpuyard"} & data.keys():
+        return False
+    inputs = list(data["inputs"].values()) if isinstance(data.get("inputs"), dict) else []
+    only_declares = inputs and all(isinstance(item, dict) and "type" in item and "path" not in item for item in inputs)
+    return (
+        bool("name" in data and ("version" in data or only_declares))
+        or "is_deterministic" in data
+        or "Component" in schema
+    )

@@ -23,10 +23,10 @@ def with_commit(spec: Spec) -> Spec:
 def _source(folder: Path) -> dict[str, str]:
     if not any((item / ".git").exists() for item in (folder, *folder.parents)):
         return {}
-    lines = _git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", ".").splitlines()
+    lines = git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", ".").splitlines()
     header = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
     found = {
-        "mlflow.source.git.repoURL": _public(_git(folder, "ls-remote", "--get-url").strip()),
+        "mlflow.source.git.repoURL": public_url(git(folder, "ls-remote", "--get-url").strip()),
         "mlflow.source.git.branch": header.get("branch.head"),
         "mlflow.source.git.commit": header.get("branch.oid"),
         "azureml.git.dirty": str(len(lines) > len(header)) if header else None,
@@ -35,12 +35,13 @@ def _source(folder: Path) -> dict[str, str]:
     return {key: value for key, value in found.items() if value and not value.startswith("(")}
 
 
-def _public(url: str) -> str:
+def public_url(url: str) -> str:
     """A token may stand as the user, as the password or in the query."""
     return re.split("[?#]", re.sub(r"^([\w+.:-]+://)?.*@", r"\1", url))[0]
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def git(folder: Path, *arguments: str) -> str:
+    """What git prints in `folder`. Nothing, if it fails or is not installed."""
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
     try:
         return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=30).stdout

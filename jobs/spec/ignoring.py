@@ -2,104 +2,110 @@
 
 A folder's `.amlignore` decides alone, as Microsoft's client reads it. Without one, git's rules apply: those of the
 repository above the folder and those within it. Either way, secrets and environments stay out unless a `!` names them.
+
+The rules are matched here, name by name, because a walk has to ask about folders, on which pathspec and git disagree.
 """
 
+import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+Parts = tuple[str, ...]
 
 _PRIVATE = re.compile(r"\.git|\.venv|\.env(\.(.+\.)?local)?")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-class _IgnoreFile(NamedTuple):
-    patterns: Any
-    exceptions: list[str]
-    """Its `!` rules, without the mark."""
-    above: str
-    """The path from its folder down to the snapshot's."""
-    below: str
-    """The path from the snapshot's folder down to its own."""
+class _Rule(NamedTuple):
+    steps: Parts
+    keeps: bool
+    only_folders: bool
+    depth: int
+    """How many folders lie between the top and the file that holds the rule."""
+    hint: str
+    """Text that any name which matches must contain. It spares nearly all of the matching."""
 
-    def verdict(self, name: str) -> bool | None:
-        """True to leave out, False to keep, None if no rule matches."""
-        verdict: bool | None = self.patterns.check_file(self.above + name.removeprefix(self.below)).include
-        return verdict
+    def reach(self, parts: Parts) -> set[int]:
+        """How many of the steps `parts` can use up."""
+        places = {0}
+        for part in parts[self.depth :]:
+            places |= {place + 1 for place in places if self.steps[place : place + 1] == ("**",)}
+            open_places = [(place, self.steps[place]) for place in places if place < len(self.steps)]
+            places = {place + (step != "**") for place, step in open_places if fnmatchcase(part, step)}
+        return places
+
+    def matches(self, parts: Parts, is_folder: bool) -> bool:
+        return (is_folder or not self.only_folders) and len(self.steps) in self.reach(parts)
 
 
 @dataclass(frozen=True)
 class Rules:
-    files: tuple[_IgnoreFile, ...]
-    """The one that counts most comes first."""
+    """The rules within one folder."""
+
+    rules: tuple[_Rule, ...]
+    """The last one that matches counts."""
     as_git: bool
+    parts: Parts = ()
+    inherited: int = -1
+    """For `.amlignore`, the last rule that matches this folder or one above it: it matches all that they hold."""
 
     def keeps_file(self, name: str) -> bool:
-        base = name.rpartition("/")[2]
-        return not self._ignores(name) and (not _PRIVATE.fullmatch(base) or self._names(name, base))
+        last = self._last_match(name, is_folder=False)
+        return self._names(last, name) if _PRIVATE.fullmatch(name) else self._keeps(last)
 
-    def entering(self, name: str, folder: Path) -> "Rules | None":
+    def entering(self, folder: Path) -> "Rules | None":
         """The rules within a folder, or None if nothing in it is sent."""
-        if self._ignores(f"{name}/") and (self.as_git or not self._may_rescue_from(name)):
+        parts, last = (*self.parts, folder.name), self._last_match(folder.name, is_folder=True)
+        # Unlike git, `.amlignore` can take a file back from a folder that it leaves out.
+        later = () if self.as_git else self.rules[last + 1 :]
+        if not self._keeps(last) and not any(rule.keeps and rule.reach(parts) for rule in later):
             return None
-        private = _PRIVATE.fullmatch(folder.name) or any((folder / mark).exists() for mark in _ENVIRONMENT_MARKS)
-        if private and not self._names(f"{name}/", folder.name):
+        marks = (os.path.exists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)  # noqa: PTH110 - It never raises.
+        if (_PRIVATE.fullmatch(folder.name) or any(marks)) and not self._names(last, folder.name):
             return None
-        own = _read(folder / ".gitignore", as_git=True, below=f"{name}/") if self.as_git else ()
-        return replace(self, files=own + self.files) if own else self
+        if self.as_git:
+            return replace(self, parts=parts, rules=(*self.rules, *_read(folder / ".gitignore", len(parts))))
+        return replace(self, parts=parts, inherited=last)
 
-    def _verdict(self, name: str) -> bool | None:
-        return next((verdict for file in self.files if (verdict := file.verdict(name)) is not None), None)
+    def _last_match(self, name: str, is_folder: bool) -> int:
+        for index in range(len(self.rules) - 1, self.inherited, -1):
+            if (rule := self.rules[index]).hint in name and rule.matches((*self.parts, name), is_folder):
+                return index
+        return self.inherited
 
-    def _ignores(self, name: str) -> bool:
-        return self._verdict(name) is True
+    def _keeps(self, index: int) -> bool:
+        return index < 0 or self.rules[index].keeps
 
-    def _names(self, name: str, base: str) -> bool:
+    def _names(self, index: int, name: str) -> bool:
         # A rule such as `!*/` lets much through, and was not written with a secret in mind.
-        rules = (rule for file in self.files for rule in file.exceptions)
-        return self._verdict(name) is False and any(base in rule.split("/") for rule in rules)
-
-    def _may_rescue_from(self, name: str) -> bool:
-        """Unlike git, `.amlignore` can take a file back from a folder that it leaves out."""
-        for rule in (rule.rstrip("/") for file in self.files for rule in file.exceptions):
-            steps = zip(name.split("/"), rule.lstrip("/").partition("**")[0].split("/"), strict=False)
-            if "/" not in rule or all(fnmatchcase(step, pattern + "*" * ("**" in rule)) for step, pattern in steps):
-                return True
-        return False
+        return self._keeps(index) and any(rule.keeps and name in rule.steps for rule in self.rules)
 
 
 def rules_for(folder: Path, use_git: bool) -> Rules:
     if (folder / ".amlignore").is_file() or not use_git:
-        return Rules(_read(folder / ".amlignore", as_git=False), as_git=False)
+        return Rules(tuple(_read(folder / ".amlignore", 0)), as_git=False)
     folder = folder.resolve()
-    chain = [folder, *folder.parents]
-    top = next((index for index, item in enumerate(chain) if (item / ".git").exists()), 0)
-    places = [*((item, ".gitignore") for item in chain[: top + 1]), (chain[top], ".git/info/exclude")]
-    files: tuple[_IgnoreFile, ...] = ()
-    for place, name in places:
-        above = "".join(f"{part}/" for part in folder.relative_to(place).parts)
-        files += _read(place / name, as_git=True, above=above)
-    return Rules(files, as_git=True)
+    top = next((item for item in (folder, *folder.parents) if (item / ".git").exists()), folder)
+    parts = folder.relative_to(top).parts
+    rules = [*_read(top / ".git/info/exclude", 0)]
+    for depth in range(len(parts) + 1):
+        rules += _read(top.joinpath(*parts[:depth], ".gitignore"), depth)
+    return Rules(tuple(rules), as_git=True, parts=parts)
 
 
-def _read(file: Path, as_git: bool, above: str = "", below: str = "") -> tuple[_IgnoreFile, ...]:
+def _read(file: Path, depth: int) -> Iterator[_Rule]:
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
-    lines = [line.rstrip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    if not lines:
-        return ()
-    from pathspec import GitIgnoreSpec, PathSpec
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-    patterns: list[Any] = []
-    for line in lines:
-        try:
-            pattern = (GitIgnoreSpecPattern if as_git else GitIgnoreBasicPattern)(line)
-        except (ValueError, re.error):
-            continue  # Git, too, passes over a rule that it cannot read.
-        # The spec names this folder, so a rule above that would leave out all of it does not count.
-        if not (above and pattern.include and pattern.match_file(above)):
-            patterns.append(pattern)
-    compiled = (GitIgnoreSpec if as_git else PathSpec)(patterns, backend="simple")
-    return (_IgnoreFile(compiled, [line[1:] for line in lines if line.startswith("!")], above, below),)
+    for line in map(str.rstrip, text.splitlines()):
+        pattern = line.removeprefix("!").rstrip("/")
+        if not pattern or line.startswith("#"):
+            continue
+        # fnmatch writes an escape as `[*]`, and a negated class only with `!`.
+        pattern = re.sub(r"\\([*?[])|\\(.)", lambda found: found[2] or f"[{found[1]}]", pattern).replace("[^", "[!")
+        steps = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
+        steps += ["*"] * (steps[-1] == "**")
+        hint = max(re.split(r"\[.*\]|[*?]", steps[-1]), key=len)
+        yield _Rule(tuple(steps), line.startswith("!"), line.endswith("/"), depth, hint)

@@ -21,6 +21,7 @@ from jobs.spec.placeholders import protect_overrides
 from jobs.spec.schema.kinds import job_schema
 from jobs.spec.sources import Origin, Sources, at
 
+MAX_PROBLEMS = 200
 # Mappings whose keys are names. One with a bad value keeps its name, so that what refers to it is not reported too.
 _NAMED = ("inputs", "outputs", "jobs", "search_space")
 
@@ -54,8 +55,8 @@ def load(
         options = (job.pop("gpuyard", {}) if isinstance(job, dict) else {}) | data.pop("gpuyard", {})
         spec = Spec(file, "schedule" if is_schedule else data.get("type", "command"), data, options, [], sources)
         # Where a key is wrong, the mapping that holds it may seem to lack one. That is the same problem.
-        echoes = {sources.locate(*keys[:-1]) for keys in faults}
-        problems += [problem for problem in _check(spec, platform, lenient) if problem.where not in echoes]
+        echoes = {sources.locate(*keys[:-1]) for keys in faults[:MAX_PROBLEMS]}
+        problems += _first(problem for problem in _check(spec, platform, lenient) if problem.where not in echoes)
     warnings = refuse(sorted(map(_brief, problems), key=lambda problem: _order(problem, document.file)))
     return replace(spec, warnings=warnings)
 
@@ -80,15 +81,24 @@ def _assemble(data: Any, sources: Sources, overrides: Iterable[str]) -> list[Pro
 def _conform(data: Any, sources: Sources) -> tuple[list[Keys], list[Problem]]:
     conformer = Conformer(job_schema(), sources.typed)
     conformer.conform(data, job_schema())
-    problems = list(schema.check(data, job_schema(), sources.locate)) if conformer.faults else []
+    problems = _first(schema.check(data, job_schema(), sources.locate)) if conformer.faults else []
     for (*above, key), known in conformer.unknown:
         where = sources.locate(*above, Key(str(key)))
-        # Azure passes over these in a file. In a `--set` it can only be a slip.
-        lenient = not sources.of((*above, key)).option
-        problems.append(
-            Problem(f"unknown key {key!r} in {schema.dotted(above)}", suggest(str(key), known), where, lenient)
-        )
+        # Azure passes over such a key. In a `--set` it can only be a slip, and ours must never be passed over.
+        harmless = key != "gpuyard" and not sources.of((*above, key)).option
+        fix = "move it to the top of the job file" if key == "gpuyard" else suggest(str(key), known)
+        problems.append(Problem(f"unknown key {key!r} in {schema.dotted(above)}", fix, where, harmless))
     return conformer.faults, problems
+
+
+def _first(problems: Iterable[Problem]) -> list[Problem]:
+    """Explaining a problem takes time, so stop after many errors. Warnings do not count: an error may follow them."""
+    found, errors = [], 0
+    for problem in problems:
+        found.append(problem)
+        if (errors := errors + (not problem.warning)) == MAX_PROBLEMS:
+            return [*found, Problem(f"only the first {MAX_PROBLEMS} problems are shown", "fix those, and check again")]
+    return found
 
 
 def _prune(data: dict[str, Any], faults: list[Keys]) -> None:
@@ -122,4 +132,4 @@ def _brief(problem: Problem) -> Problem:
 
 def _order(problem: Problem, first: str) -> tuple[bool, str, int, int]:
     where = problem.where
-    return (where.file != first, where.file, where.line or 0, where.column or 0) if where else (False, "", 0, 0)
+    return (where.file != first, where.file, where.line or 0, where.column or 0) if where else (True, "\uffff", 0, 0)

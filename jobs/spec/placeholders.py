@@ -3,23 +3,44 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from jobs.documents.yamlfile import MAX_BYTES, Keys
 from jobs.problems import Problem
 from jobs.spec import shell
 from jobs.spec.model import Spec
-from jobs.spec.scopes import BINDING
+from jobs.spec.scopes import BINDING, Scope, bound
 from jobs.spec.units import Unit
 
 PLACEHOLDER = re.compile(r"\$\{\{\s*+([^{}\s]*+)\s*+\}\}")
 OPTIONAL = re.compile(r"\$\[\[((?:(?!\$\[\[).)*?)\]\]", re.S)
 
 
-def literals(unit: Unit) -> dict[str, str]:
-    """The text that Azure puts in the place of each literal input."""
-    values = unit.inputs.items()
-    return {
-        name: str(value) for name, value in values if not isinstance(value, dict) and not BINDING.search(str(value))
-    }
+class Literal(NamedTuple):
+    text: str
+    """What Azure puts in the place of the input."""
+    sources: list[Keys]
+    """Where it was given. A step can join several of its pipeline's inputs into one."""
+
+
+def literals(unit: Unit) -> dict[str, Literal]:
+    return {name: found for name in unit.inputs if (found := _literal(unit.scope, name))}
+
+
+def _literal(scope: Scope, name: str) -> Literal | None:
+    value = scope.job.get("inputs", {}).get(name)
+    if not isinstance(value, str) or not scope.parent or not BINDING.search(value):
+        keys, value = scope.given(name)
+        return None if value is None or isinstance(value, dict) or bound(value) else Literal(str(value), [keys])
+    pieces = BINDING.split(value)
+    sources = [(*scope.keys, "inputs", name)]
+    for index in range(1, len(pieces), 2):
+        inner = _literal(scope.parent, pieces[index].removeprefix("inputs."))
+        if inner is None or len(pieces) * len(inner.text) > MAX_BYTES:
+            return None
+        pieces[index] = inner.text
+        sources = inner.sources + sources
+    return Literal("".join(pieces), list(dict.fromkeys(sources)))
 
 
 def as_run(unit: Unit, values: dict[str, str]) -> str:
@@ -43,11 +64,11 @@ def protect_overrides(spec: Spec) -> Iterator[Problem]:
     input keeps the plain value, for the record.
     """
     for unit in spec.units():
-        for name, value in literals(unit).items():
-            keys = unit.scope.given(name).keys
-            if shell.is_one_word(value) or not spec.sources.of(keys).option:
+        for name, (value, sources) in literals(unit).items():
+            overridden = [keys for keys in sources if spec.sources.of(keys).option]
+            if shell.is_one_word(value) or not overridden:
                 continue
-            where = spec.locate(*keys)
+            where = spec.locate(*overridden[0])
             if unit.command is None:
                 message = "a registered component gets this value, and its command may split it"
                 yield Problem(message, "put the quotes that its command needs into the value", where, warning=True)

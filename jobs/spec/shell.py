@@ -10,6 +10,7 @@ from typing import NamedTuple
 _TOKEN = re.compile(
     r"""\\.|\$\$|\$\(\(|\$\(|\$'|\(\(|<<<|<<-?[ \t]*((?:\\.|'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"\\])+)|['"`()#\n]""", re.S
 )
+_MAX_DEPTH = 64
 _ENDS = {"'": re.compile("[^']*'"), "$'": re.compile(r"(?:[^'\\]|\\.)*+'", re.S), "#": re.compile("[^\n]*")}
 _WORD = r"""(?:[\w@%+=:,./*?~-]|\$\w|\\\n|'[^']*'|"(?:[^"`$\\]|\$\w)*+")++"""
 _KEYWORDS = "if|then|else|elif|fi|for|while|until|do|done|case|esac|select|function|coproc|time|in"
@@ -32,7 +33,7 @@ def stretches(command: str) -> Iterator[Stretch]:
     position = 0
     while token := _TOKEN.search(command, position):
         yield Stretch(position, token.end(), inside)
-        position, text, top = token.end(), token[0], inside[-1:]
+        position, text, top, inside = token.end(), token[0], inside[-1:], inside[-_MAX_DEPTH:]
         if text in '"`':
             inside = inside[:-1] if top == (text,) else (*inside, text)
         elif text in ("$(", "$((") or (text in ("(", "((") and top != ('"',)):
@@ -41,7 +42,7 @@ def stretches(command: str) -> Iterator[Stretch]:
             position = token.start() + (2 if text.startswith("\\") else 1)
         elif text == ")":
             inside = inside[:-1] if top in (("(",), ("((",)) else inside
-        elif text in _ENDS and (text != "#" or command[: token.start()][-1:] in " \t\n;&|("):
+        elif text in _ENDS and (text != "#" or command[token.start() - 1 : token.start()] in " \t\n;&|("):
             rest = _ENDS[text].match(command, position)
             end = rest.end() if rest else len(command)
             yield Stretch(position, end, (*inside, text))
@@ -57,6 +58,10 @@ def stretches(command: str) -> Iterator[Stretch]:
             position = last.end()
     yield Stretch(position, len(command), inside)
     yield Stretch(len(command), len(command), inside)
+
+
+def quotes_at(command: str, position: int) -> tuple[str, ...]:
+    return next(stretch.inside for stretch in stretches(command) if stretch.end > position)
 
 
 def is_one_word(value: str) -> bool:
@@ -75,7 +80,9 @@ def quote(value: str, inside: tuple[str, ...]) -> str | None:
         text = value if top == "<<'" else re.sub(r"[\\$`]", r"\\\g<0>", value)
     else:
         # An empty pair of quotes keeps Azure from seeing a placeholder or an optional part in the value.
-        text = re.sub(r"\$(?=\{\{|\[\[)|\](?=\])|\{(?=inputs|outputs|search_space)", r"\g<0>''", shlex.quote(value))
+        text = re.sub(
+            r"\$(?=\{\{|\[\[)|\](?=\])|\{(?=\s*(?:inputs|outputs|search_space))", r"\g<0>''", shlex.quote(value)
+        )
         text = f"{top[-1]}{text}{top}" if top in ('"', "'", "$'") else text
     return re.sub(r"[\\$`]", r"\\\g<0>", text) if "`" in inside else text
 
@@ -105,8 +112,10 @@ def _ask_bash(command: str) -> str | None:
 
     arguments = ["/bin/bash", "--noprofile", "--norc", "-O", "extglob", "-n"]
     try:
-        result = subprocess.run(arguments, input=command.encode(errors="replace"), capture_output=True, env={})
-    except OSError:
+        result = subprocess.run(
+            arguments, input=command.encode(errors="replace"), capture_output=True, env={}, timeout=10
+        )
+    except (OSError, subprocess.TimeoutExpired):
         return None
     if not result.returncode:
         return ""

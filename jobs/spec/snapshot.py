@@ -29,7 +29,7 @@ def list_files(source: Path, *, data: bool = False) -> list[File]:
     entries = size = 0
     try:
         if source.is_dir():
-            found = _walk(source, "", rules_for(source, use_git=not data), (source.resolve(),))
+            found = _walk(source, "", rules_for(source, use_git=not data), (_identity(source),))
         else:
             found = iter([File(source.name, source, source.stat().st_size)])
         for file in found:
@@ -45,23 +45,29 @@ def list_files(source: Path, *, data: bool = False) -> list[File]:
     return sorted(files, key=lambda file: (file.name.lower(), file.name))
 
 
-def _walk(folder: Path, prefix: str, rules: Rules, above: tuple[Path, ...]) -> Iterator[File | None]:
+def _walk(folder: Path, prefix: str, rules: Rules, above: tuple[object, ...]) -> Iterator[File | None]:
     """Yields None for each folder: links can make very many of those out of very few."""
     with os.scandir(folder) as entries:
         for entry in entries:
             name, path = prefix + entry.name, folder / entry.name
-            if not entry.is_dir():
-                if rules.keeps_file(name):
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112 - It never raises.
+                if rules.keeps_file(entry.name):
                     size = _size(entry)
                     yield File(name, path, size) if entry.is_file() else None
-            elif inner := rules.entering(name, path):
-                real = path.resolve() if entry.is_symlink() else above[-1] / entry.name
-                if real in above or len(above) > MAX_DEPTH:
+            elif inner := rules.entering(path):
+                identity = _identity(path)
+                if identity in above or len(above) > MAX_DEPTH:
                     cause = "this link leads back to a folder that holds it"
-                    cause = cause if real in above else f"folders nest past the limit of {MAX_DEPTH} levels"
+                    cause = cause if identity in above else f"folders nest past the limit of {MAX_DEPTH} levels"
                     raise InputError(cause, "remove it, or list it in .amlignore", Location(str(path)))
                 yield None
-                yield from _walk(path, f"{name}/", inner, (*above, real))
+                yield from _walk(path, f"{name}/", inner, (*above, identity))
+
+
+def _identity(folder: Path) -> object:
+    status = folder.stat()
+    # Some network drives number no files.
+    return (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
 
 
 def _size(entry: os.DirEntry[str]) -> int:

@@ -12,7 +12,7 @@ from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 _MALFORMED = re.compile(r"(?:\$\{|(?<!\$)\{\{)\s*((?:inputs|outputs|search_space)\.\w+)|\$\{\{\s*([\w.]++)\s*+(?!\}\})")
-_STRAY_OPTION = re.compile(r"(?<![\\\n])\n\s*+(--?[A-Za-z][\w-]*)")
+_STRAY_OPTION = re.compile(r"(?<!\\)\n[ \t]*+(--?[A-Za-z][\w-]*)")
 
 
 def check(spec: Spec) -> Iterator[Problem]:
@@ -84,7 +84,7 @@ def _variables(spec: Spec, unit: Unit) -> Iterator[Problem]:
 
 
 def _parses(spec: Spec, unit: Unit) -> Iterator[Problem]:
-    values = {name: text for name, text in literals(unit).items() if not shell.is_one_word(text)}
+    values = {name: text for name, (text, _) in literals(unit).items() if not shell.is_one_word(text)}
     command = as_run(unit, values)
     if not (fault := shell.syntax_fault(command)):
         yield from _stray_options(spec, unit, command)
@@ -105,9 +105,7 @@ def _syntax(spec: Spec, keys: Keys, command: str) -> Iterator[Problem]:
 
 
 def _stray_options(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
-    for found in _STRAY_OPTION.finditer(command):
-        if not next(part for part in shell.stretches(command) if part.end > found.start(1)).inside:
-            message = f"{found[1]} starts a line, so the shell runs it as a command of its own"
-            fix = "end the line before it with \\, or use `>-` and indent all lines alike"
-            yield Problem(message, fix, spec.locate(*unit.command_keys, found[1]), warning=True)
-        return
+    if (found := _STRAY_OPTION.search(command)) and not shell.quotes_at(command, found.start(1)):
+        message = f"{found[1]} starts a line, so the shell runs it as a command of its own"
+        fix = "end the line before it with \\, or use `>-` and indent all lines alike"
+        yield Problem(message, fix, spec.locate(*unit.command_keys, found[1]), warning=True)

@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from jobs.documents.yamlfile import Keys
 from jobs.problems import InputError, Problem, suggest
+from jobs.spec import shell
 from jobs.spec.model import Spec
 from jobs.spec.placeholders import as_run
 from jobs.spec.snapshot import File, list_files
@@ -50,12 +52,13 @@ def check(spec: Spec) -> Iterator[Problem]:
 
 def _calls(spec: Spec, unit: Unit) -> Iterator[_Call]:
     command = as_run(unit, {})
-    for found in _CALL.finditer(command):
-        before = command[: found.start()]
-        if re.search(r"\b(cd|pushd)\s|<<", before):
-            return
-        certain = bool(_HARMLESS.fullmatch(before)) and "setup" not in spec.options and "||" not in command
-        yield _Call(found["script"], found["runner"], certain)
+    moves = re.search(r"\b(cd|pushd)\s|<<|\Z", command)
+    harmless = _HARMLESS.match(command)
+    assert moves and harmless
+    for found in islice(_CALL.finditer(command, 0, moves.start()), 100):
+        if not shell.quotes_at(command, found.start()):
+            certain = found.start() <= harmless.end() and "setup" not in spec.options and "||" not in command
+            yield _Call(found["script"], found["runner"], certain)
 
 
 def _no_code(spec: Spec, unit: Unit) -> Iterator[Problem]:

@@ -31,6 +31,9 @@ def _shape(spec: Spec, scope: Scope) -> Iterator[Problem]:
     definitions = {"jobs", "component", "job"} & scope.job.keys()
     if scope.kind == "pipeline" and not scope.parent and len(definitions) != 1:
         yield Problem("a pipeline has either `jobs` or `component`", "give one of them", spec.locate(*scope.keys))
+    if "job" in scope.job and scope.kind != "pipeline":
+        where = spec.locate(*scope.keys, "type")
+        yield Problem("Azure repeats an earlier job only if it is a pipeline", "name the job's file instead", where)
     if scope.has_component and scope.body and (scope.kind == "pipeline") != (scope.body["type"] == "pipeline"):
         message = f"a {scope.kind} cannot run a {scope.body['type']} component"
         yield Problem(message, "correct the `type`, or name another component", spec.locate(*scope.keys, "type"))
@@ -108,13 +111,20 @@ def _interface(spec: Spec, scope: Scope) -> Iterator[Problem]:
         for name in scope.job.get(key, ()):
             if name not in declared:
                 where = spec.locate(*scope.keys, key, Key(name))
-                yield Problem(f"the component has no {side[:-1]} {name!r}", suggest(name, declared), where)
+                # Microsoft's client drops such an input, and its own samples have them.
+                harmless = key == "inputs" and not spec.sources.of((*scope.keys, key, name)).option
+                yield Problem(f"the component has no {side[:-1]} {name!r}", suggest(name, declared), where, harmless)
     for name, declared in scope.body.get("inputs", {}).items():
         keys, value = scope.given(name)
         if name in scope.job.get("inputs", ()):
             if value is not None and (demand := _unmet(declared, value)):
                 message = f"the component's input {name!r} must be {demand}"
-                yield Problem(message, "give it such a value", spec.locate(*keys), warning=demand == "a literal")
+                yield Problem(
+                    message,
+                    "give it such a value",
+                    spec.locate(*keys),
+                    warning=demand.startswith(("a literal", "one of")),
+                )
         elif (
             declared
             and value is None

@@ -13,11 +13,17 @@ from jobs.spec.sources import at
 
 _ASSET = re.compile(r"azureml:(?:/.+|[^:@/\s]+(?::[^:@/\s]+|@latest))")
 _LABELLED = {"environment": r"azureml:AzureML-\S+", "component": r"azureml:[^:@/\s]+@default"}
+_JOB = re.compile(r"azureml:(/subscriptions/.+|[\w-]+)")
 _DATASTORE = re.compile(r"azureml://datastores/([^/]*)")
 _BUILT_IN = ["workspaceartifactstore", "workspaceblobstore", "workspacefilestore", "workspaceworkingdirectory"]
 
 
 def check(spec: Spec, platform: Platform | None) -> Iterator[Problem]:
+    for keys in (("create_job",), ("create_job", "job")):
+        if isinstance(job := at(spec.data, keys), str) and is_reference(job) and not _JOB.fullmatch(job):
+            yield Problem(
+                f"{job} is not a job", "name a job file, or an earlier job as azureml:NAME", spec.locate(*keys)
+            )
     for scope in spec.scopes():
         for keys in {scope.keys, scope.body_keys}:
             yield from _environment(spec, (*keys, "environment"))

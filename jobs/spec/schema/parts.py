@@ -31,7 +31,9 @@ _ASSET = LABELS | {
 
 COMPUTE = text("A cluster, as azureml:NAME. Without one, or with azureml:serverless, Azure supplies the nodes.")
 BODY = {
-    "command": text("Bash, with ${{inputs.NAME}} and ${{outputs.NAME}} replaced as plain text.", minLength=1),
+    "command": text(
+        "Bash, with ${{inputs.NAME}} and ${{outputs.NAME}} replaced as plain text.", minLength=1, maxLength=100_000
+    ),
     "code": text("The folder that becomes the working directory; or a blob URL, or azureml:NAME:VERSION."),
     "environment": ref(
         "environment", "azureml:NAME:VERSION, azureml:NAME@latest, a registry URI, a file or a mapping."
@@ -145,8 +147,9 @@ DEFINITIONS = {
         maxProperties=50,
         propertyNames={"maxLength": 100},
     ),
-    "environment": or_text(mapping("What the command runs in.", _ENVIRONMENT)),
-    "input": value([*SCALAR, "object"], "A literal, a ${{parent...}} binding, or data.") | keys(_INPUT),
+    "environment": or_text(mapping("What the command runs in.", _ENVIRONMENT)) | {"minProperties": 1},
+    "input": value([*SCALAR, "object"], "A literal, a ${{parent...}} binding, or data.", minProperties=1)
+    | keys(_INPUT),
     "output": value(["object", "string", "null"], "Empty, a ${{parent...}} binding, or details.") | keys(_OUTPUT),
     "resources": mapping("The nodes.", _RESOURCES),
     "distribution": by_type(
