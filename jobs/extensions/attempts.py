@@ -1,0 +1,133 @@
+"""What the attempts of one run share: a checkpoint folder, and a count of how often it has started.
+
+After a preemption Azure may fail the job, and `jobs.submission.retries` then sends it again. Or it may requeue the
+job and run its command from the top, which only the command itself can notice. Both find the same folders.
+"""
+
+import zlib
+from collections.abc import Iterator
+
+from jobs.extensions.editing import add_output, variables
+from jobs.extensions.facts import fallback_of
+from jobs.extensions.names import LONGEST, attempt_name
+from jobs.outputs import Platform
+from jobs.problems import Problem, suggest
+from jobs.spec.model import Spec
+from jobs.spec.scopes import Scope
+from jobs.spec.sources import at
+from jobs.spec.units import Unit
+from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
+
+FALLBACK = "gpuyard.fallback"
+"""Job property: the cluster of the last attempt."""
+STARTS_VARIABLE = "GPUYARD_MAX_STARTS"
+OUT_OF_STARTS = 213
+"""The exit code of a command that Azure has started more often than its retries allow."""
+
+_OWN_STORE = "workspaceblobstore"
+
+# Only the first process counts; when it exits, Azure ends the others.
+_COUNT_STARTS = """\
+gpuyard_other_task='"index": *[1-9]|"type": *"ps"'
+if [[ ${RANK:-${OMPI_COMM_WORLD_RANK:-0}} == 0 && ! ${TF_CONFIG:-} =~ $gpuyard_other_task ]]; then
+  mkdir -p "$gpuyard_starts"; gpuyard_start=$(($(ls "$gpuyard_starts" | wc -l) + 1))
+  ((gpuyard_start <= GPUYARD_MAX_STARTS)) || { echo "gpuyard: no retries are left on this cluster" >&2; exit @CODE@; }
+  ((gpuyard_start == 1)) || echo "gpuyard: start $gpuyard_start of this run"
+  date > "$gpuyard_starts/$gpuyard_start" || exit
+fi
+""".replace("@CODE@", str(OUT_OF_STARTS))
+
+
+def check(spec: Spec, name: str, platform: Platform | None) -> Iterator[Problem]:
+    def problem(key: str, cause: str, fix: str, warning: bool = False) -> Problem:
+        return Problem(cause, fix, spec.locate("gpuyard", key), warning)
+
+    retries, fallback, store = retries_of(spec), fallback_of(spec), spec.options.get("checkpoints")
+    if spec.kind == "schedule":
+        for key in sorted({"retries", "fallback_cluster", "resume"} & spec.options.keys()):
+            yield problem(key, f"a schedule cannot have {key}: Azure starts its jobs unattended", "remove it")
+        return
+    if retries and not checkpoint_folder(spec, name):
+        cause = "without checkpoints, each retry trains from the beginning"
+        yield problem("retries", cause, "add `checkpoints: true` and save to $GPUYARD_CHECKPOINTS", warning=True)
+    if retries and len(attempt_name(name, retries + 1)) > LONGEST:
+        yield problem("retries", "the job's name leaves no room for the number of an attempt", "shorten it")
+    if fallback and not retries:
+        yield problem("fallback_cluster", "only a retry runs on the fallback cluster", "add `retries: 1` or more")
+    if fallback and spec.kind == "pipeline":
+        yield problem("fallback_cluster", "a pipeline's steps name their own clusters", "remove fallback_cluster")
+    if fallback and platform and platform.exhaustive and fallback not in platform.clusters:
+        cause = f"stack {platform.stack!r} has no cluster {fallback!r}"
+        yield problem("fallback_cluster", cause, suggest(fallback, platform.clusters))
+    if isinstance(store, str) and platform:
+        known = platform.datastores.get(store)
+        if known and known.read_only:
+            yield problem("checkpoints", f"datastore {store!r} is read-only", "write `checkpoints: true`")
+        if not known and platform.exhaustive and not store.startswith("workspace"):
+            cause = f"stack {platform.stack!r} has no datastore {store!r}"
+            yield problem("checkpoints", cause, suggest(store, platform.datastores))
+
+
+def retries_of(spec: Spec) -> int:
+    return int(spec.options.get("retries", 0))
+
+
+def checkpoint_folder(spec: Spec, name: str) -> str | None:
+    store, run = spec.options.get("checkpoints"), spec.options.get("resume")
+    if not store and not run:
+        return None
+    return f"azureml://datastores/{store if isinstance(store, str) else _OWN_STORE}/paths/checkpoints/{run or name}/"
+
+
+def starts_folder(name: str) -> str:
+    return f"azureml://datastores/{_OWN_STORE}/paths/gpuyard/starts/{name}/"
+
+
+def properties(spec: Spec, name: str) -> dict[str, str]:
+    if not retries_of(spec):
+        return {}
+    fallback = fallback_of(spec)
+    return {RUN: name, ATTEMPT: "1", RETRIES: str(retries_of(spec))} | ({FALLBACK: fallback} if fallback else {})
+
+
+def prepare(spec: Spec, unit: Unit, name: str, count_starts: bool) -> str:
+    """Give the unit its folders, and return the bash that goes before its command."""
+    checkpoints = checkpoint_folder(spec, name)
+    if not checkpoints and not count_starts:
+        return ""
+    below = "${{name}}/" if spec.kind == "schedule" else _steps(unit.scope)
+    script, trial = (_name_trial(unit), '/"$gpuyard_trial"') if unit.kind == "sweep" else ("", "")
+    if count_starts:
+        variables(unit)[STARTS_VARIABLE] = str(retries_of(spec) + (not fallback_of(spec)))
+        folder = add_output(unit, "gpuyard_starts", starts_folder(name) + below)
+        script += f"gpuyard_starts={folder}{trial}\n{_COUNT_STARTS}"
+    if checkpoints:
+        folder = add_output(unit, "gpuyard_checkpoints", checkpoints + below)
+        script += f'export GPUYARD_CHECKPOINTS={folder}{trial}; mkdir -p "$GPUYARD_CHECKPOINTS" || exit\n'
+    if unit.kind == "sweep" and checkpoints:
+        _fix_seed(unit, checkpoints)
+    return script
+
+
+def _steps(scope: Scope) -> str:
+    return f"{_steps(scope.parent)}{scope.keys[-1]}/" if scope.parent else ""
+
+
+def _name_trial(unit: Unit) -> str:
+    """Its number keeps it apart within a sweep. Its values keep a later attempt from resuming other values' work."""
+    scope, values = unit.scope, []
+    for key in scope.job.get("search_space") or {}:
+        value = f"${{{{{'inputs' if scope.has_component else 'search_space'}.{key}}}}}"
+        values.append(f"$[[{value}]]" if at(scope.body, ("inputs", key, "optional")) else value)
+    return (
+        "gpuyard_values() { sha256sum <<'GPUYARD_VALUES'\n" + "\n".join(values) + "\nGPUYARD_VALUES\n}\n"
+        'gpuyard_trial=$(gpuyard_values) || exit; gpuyard_trial="${MLFLOW_RUN_ID##*_}-${gpuyard_trial:0:12}"\n'
+    )
+
+
+def _fix_seed(unit: Unit, checkpoints: str) -> None:
+    """So that whatever resumes from these checkpoints draws the same trials again."""
+    sampling = unit.scope.job.get("sampling_algorithm") or "random"
+    sampling = sampling if isinstance(sampling, dict) else {"type": sampling}
+    if sampling["type"] == "random":
+        unit.scope.job["sampling_algorithm"] = {"seed": zlib.crc32(checkpoints.encode()) >> 1} | sampling

@@ -1,0 +1,82 @@
+"""What is known of the platform that a job will run on: offline from the stack's outputs, or live."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from jobs.outputs import Cluster, Platform
+from jobs.sizes import find_size
+from jobs.spec.model import Spec
+from jobs.spec.units import Unit
+
+if TYPE_CHECKING:
+    from jobs.clusters.prices import Offer
+    from jobs.data.packing import Resolved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """The kind of node that something runs on. None stands for what is not known."""
+
+    cluster: str | None
+    """None for serverless compute."""
+    size: str
+    spot: bool
+    max_nodes: int | None
+    gpus: int | None
+    vcpus: int | None
+    family: str | None
+    offer: Offer | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    clusters: dict[str, Cluster] = field(default_factory=dict)
+    offers: dict[str, Offer] | None = None
+    """None offline."""
+    inputs: dict[str, Resolved] = field(default_factory=dict)
+    """By the `path` that a spec gives: the data sets that need more than a mount."""
+    vault_url: str = "https://{name}.vault.azure.net"
+
+    @classmethod
+    def offline(cls, platform: Platform | None) -> Facts:
+        return cls(clusters=platform.clusters if platform else {})
+
+    def machines(self, spec: Spec, unit: Unit) -> list[Machine | None]:
+        """The one that the unit starts on, then the fallback, if the spec has one."""
+        name, fallback = cluster_of(unit), fallback_of(spec)
+        first = self._cluster(name) if name else self._serverless(unit)
+        return [first, self._cluster(fallback)] if fallback else [first]
+
+    def _cluster(self, name: str) -> Machine | None:
+        cluster = self.clusters.get(name)
+        return cluster and self._machine(name, cluster.size, cluster.spot, cluster.max_nodes)
+
+    def _serverless(self, unit: Unit) -> Machine | None:
+        size = unit.scope.setting("resources", "instance_type").value
+        tier = unit.scope.setting("queue_settings", "job_tier").value
+        return self._machine(None, size, str(tier).lower() == "spot", None) if isinstance(size, str) else None
+
+    def _machine(self, cluster: str | None, size: str, spot: bool, max_nodes: int | None) -> Machine:
+        offer = (self.offers or {}).get(size.lower())
+        known = offer or find_size(size)
+        return Machine(
+            cluster=cluster,
+            size=size,
+            spot=spot,
+            max_nodes=max_nodes,
+            gpus=known.gpus if known else None,
+            vcpus=known.vcpus if known else None,
+            family=known.family if known else None,
+            offer=offer,
+        )
+
+
+def cluster_of(unit: Unit) -> str | None:
+    """Also when the spec gives an ARM id: a job can only use the computes of its own workspace."""
+    return unit.cluster or str(unit.compute.value).partition("/computes/")[2] or None
+
+
+def fallback_of(spec: Spec) -> str | None:
+    return str(spec.options.get("fallback_cluster", "")).removeprefix("azureml:") or None
