@@ -11,6 +11,10 @@ VERSION = 1
 T = TypeVar("T", "Cluster", "Store", "Platform")
 
 
+class NotDeployed(InputError):
+    """The stack has no outputs yet."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
     size: str
@@ -52,7 +56,7 @@ class Platform:
         where = Location(source)
         document = outputs.get(OUTPUT_NAME) if isinstance(outputs, dict) else None
         if not isinstance(document, dict):
-            raise InputError(f"there is no stack output {OUTPUT_NAME!r}", "deploy the stack with `pulumi up`", where)
+            raise NotDeployed(f"there is no stack output {OUTPUT_NAME!r}", "deploy the stack with `pulumi up`", where)
         if document.get("version") != VERSION:
             raise InputError(
                 f"stack outputs of version {document.get('version')} are unknown", "upgrade gpuyard", where

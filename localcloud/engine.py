@@ -34,7 +34,8 @@ def variables(home: Home, notify: Notify) -> dict[str, str]:
 
 
 def backend(home: Home) -> str:
-    return f"file://{home.stacks}"
+    # Without the option, a killed `up` can leave a half-written side file that makes the state unreadable.
+    return f"file://{home.stacks}?metadata=skip"
 
 
 def select_stack(home: Home, project: Path, notify: Notify) -> None:

@@ -9,15 +9,23 @@ from jobs.cli.options import example
 from jobs.cli.output import note
 
 
-@click.command(epilog=example("gpuyard init my-platform"))
-@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-def init(folder: Path) -> None:
+@click.command(epilog=example("gpuyard init my-platform", "gpuyard init --ci github"))
+@click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.option("--ci", type=click.Choice(["github"]), help="Write the GitOps workflows too, or add them to a project.")
+def init(folder: Path, ci: str | None) -> None:
     """Write a new project: a platform, its local rehearsal and a sample job."""
-    from jobs.project.scaffold import SAMPLE_JOB, write_project
+    from jobs.project import scaffold
 
-    write_project(folder)
-    note(f"Wrote a project in {folder}. Rehearse it on this machine:")
-    note(f"  cd {shlex.quote(str(folder))}\n  gpuyard local up\n  gpuyard run {SAMPLE_JOB}")
+    if ci:
+        scaffold.write_pipelines(folder)
+        note(f"Wrote the workflows in {folder / '.github'}. A merge starts the job files in {scaffold.JOBS_FOLDER}/.")
+        note("They need a bootstrap, once: see docs/gitops.md in gpuyard's repository.")
+        if "@ file:" in scaffold.requirement():
+            note("warning: requirements.txt installs gpuyard from this machine; give it a git URL that CI can reach")
+    else:
+        scaffold.write_project(folder)
+        note(f"Wrote a project in {folder}. Rehearse it on this machine:")
+        note(f"  cd {shlex.quote(str(folder))}\n  gpuyard local up\n  gpuyard run {scaffold.SAMPLE_JOB}")
 
 
 @click.command(epilog=example("gpuyard demo"))

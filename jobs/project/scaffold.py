@@ -8,6 +8,7 @@ from pathlib import Path
 from jobs.problems import InputError, Location, Problem
 
 SAMPLE_JOB = "examples/hello/job.yml"
+JOBS_FOLDER = "training"
 _COPIED = ["__main__.py", "Pulumi.yaml", "Pulumi.dev.yaml", "local", "examples/hello", "examples/digits"]
 _IGNORED = ".venv/\n__pycache__/\nruns/\n"
 
@@ -38,6 +39,15 @@ def project_files(folder: Path) -> dict[str, str]:
 
 def write_project(folder: Path) -> None:
     write_new(folder, project_files(folder))
+
+
+def write_pipelines(folder: Path) -> None:
+    """GitHub's workflows and what they need, in a new project or one that exists."""
+    source = Path(__file__).parents[1] / "gitops" / "github"
+    files = {f".github/workflows/{file.name}": file.read_text(encoding="utf-8") for file in source.glob("*.yml")}
+    needed = copies("policy", "Pulumi.prod.yaml") | {f"{JOBS_FOLDER}/.gitkeep": ""}
+    files |= {name: text for name, text in needed.items() if not (folder / name).exists()}
+    write_new(folder, files if (folder / "Pulumi.yaml").exists() else project_files(folder) | files)
 
 
 def write_new(folder: Path, files: dict[str, str]) -> None:

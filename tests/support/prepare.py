@@ -9,7 +9,7 @@ from localcloud.tools import Tools
 ROOT = Path(__file__).parents[2]
 CACHE = Home(ROOT / ".cache")
 CONDA_FILES = ["examples/digits/conda.yml", "tests/nodes/conda.yml"]
-PROGRAMS = {"rclone": ["rclone"]}
+PROGRAMS = {"rclone": ["rclone"], "actionlint": ["actionlint"]}
 
 
 def main():
