@@ -71,7 +71,7 @@ class PrivateNetwork(pulumi.ComponentResource):
             sku=network.PublicIPAddressSkuArgs(name="Standard"),
             public_ip_allocation_method="Static",
             **self._site.placement,
-            opts=self._child,
+            opts=pulumi.ResourceOptions(parent=self, ignore_changes=["natGateway"]),  # Azure points back to it.
         )
         return network.NatGateway(
             f"{name}-outbound",
@@ -129,7 +129,7 @@ class PrivateNetwork(pulumi.ComponentResource):
             subnet=network.SubnetArgs(id=subnet_id),
             private_link_service_connections=[link],
             **self._site.placement,
-            opts=self._child,
+            opts=pulumi.ResourceOptions(parent=self, ignore_changes=["customDnsConfigs"]),  # The zone group empties it.
         )
         network.PrivateDnsZoneGroup(
             name,

@@ -15,6 +15,7 @@ from components.access import Access, AccessArgs, Scope, warn_without_admin
 from components.assets import Assets, AssetsArgs
 from components.budget import MonthlyBudget, MonthlyBudgetArgs
 from components.cluster import GpuCluster, GpuClusterArgs
+from components.config import checks
 from components.config.checks import IMAGE_BUILDER
 from components.config.settings import Cluster, Config
 from components.datastores import Datastores, DatastoresArgs
@@ -32,6 +33,7 @@ class TrainingPlatform(pulumi.ComponentResource):
     """Export this as `platform`: it is how the `gpuyard` command finds everything."""
 
     def __init__(self, name: str, config: Config, opts: pulumi.ResourceOptions | None = None) -> None:
+        checks.require(checks.check(config))
         super().__init__("gpuyard:index:TrainingPlatform", name, None, opts)
         self._prefix, self._config = name, config
         self._child = pulumi.ResourceOptions(parent=self)

@@ -50,7 +50,8 @@ class StorageAccount(pulumi.ComponentResource):
                 bypass="AzureServices", default_action=storage.DefaultAction("Deny" if args.private else "Allow")
             ),
             **args.site.placement,
-            opts=pulumi.ResourceOptions(parent=self),
+            # A workspace adds a rule for itself, and so does Defender.
+            opts=pulumi.ResourceOptions(parent=self, ignore_changes=["networkRuleSet.resourceAccessRules"]),
         )
         self.account_id = account.id
         self._soft_delete(name, args)
@@ -84,7 +85,7 @@ class StorageAccount(pulumi.ComponentResource):
                 account_name=segment(self.account_id, 8),
                 delete_retention_policy=kept,
                 container_delete_retention_policy=kept,
-                opts=pulumi.ResourceOptions(parent=self),
+                opts=pulumi.ResourceOptions(parent=self, ignore_changes=["cors"]),  # A workspace adds the studio's.
             )
 
 

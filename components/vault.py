@@ -9,6 +9,8 @@ from components.site import Site, segment
 
 # The provider's own Vault resource speaks 2024-11-01, which Azure retires on 2027-02-27.
 API_VERSION = "2026-02-01"
+# A generic resource has no read-only properties, so a refresh takes whatever appears for an input.
+_ADDED_BY_AZURE = ["properties.accessPolicies", "properties.privateEndpointConnections"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,7 @@ class Vault(pulumi.ComponentResource):
                 "networkAcls": {"bypass": "AzureServices", "defaultAction": "Deny" if args.private else "Allow"},
             },
             **args.site.placement,
-            opts=pulumi.ResourceOptions(parent=self),
+            opts=pulumi.ResourceOptions(parent=self, ignore_changes=_ADDED_BY_AZURE),
         )
         self.vault_id = vault.id
         self.vault_name = segment(vault.id, 8)

@@ -38,33 +38,30 @@ def check_working(workspace: Workspace, caller: str) -> Iterator[Verdict]:
     accounts = {account: "code and outputs"}
     if workspace.platform.exhaustive:
         for name, store in workspace.platform.datastores.items():
-            if store.kind == "container" and not store.read_only:
+            if store.kind == "container" and not store.attached:
                 accounts.setdefault(f"{account.rpartition('/')[0]}/{store.account}", f"datastore {name}")
     for scope, use in accounts.items():
-        held = _permissions(workspace, scope)
-        if held is None:  # It is attached from another group.
-            continue
-        if _allows(held, "dataActions", f"{_BLOBS}/write"):
+        if _allows(_permissions(workspace, scope), "dataActions", f"{_BLOBS}/write"):
             yield Verdict("roles", "ok", f"you can write the account that holds {use}")
         else:
             message = f"you cannot write the account that holds {use} without Storage Blob Data Contributor"
             yield Verdict("roles", "failed", message, fix)
 
 
-def _permissions(arm: Rest, scope: str) -> list[dict[str, Any]] | None:
-    """One entry for each of the caller's roles there; None if there is no such resource."""
+def _permissions(arm: Rest, scope: str) -> list[dict[str, Any]]:
+    """One entry for each of the caller's roles there."""
     path = f"{scope}/providers/Microsoft.Authorization/permissions"
     try:
         return list(arm.pages(path, query={"api-version": "2022-04-01"}))
     except ServiceError as error:
-        if error.status not in (403, 404):
+        if error.status != 403:
             raise
-        return [] if error.status == 403 else None
+        return []
 
 
-def _allows(held: list[dict[str, Any]] | None, kind: str, action: str) -> bool:
+def _allows(held: list[dict[str, Any]], kind: str, action: str) -> bool:
     def matches(patterns: list[str] | None) -> bool:
         return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns or ())
 
     exceptions = f"not{kind[0].upper()}{kind[1:]}"
-    return any(matches(role.get(kind)) and not matches(role.get(exceptions)) for role in held or ())
+    return any(matches(role.get(kind)) and not matches(role.get(exceptions)) for role in held)

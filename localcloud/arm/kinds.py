@@ -18,6 +18,7 @@ DATASTORE = f"{WORKSPACE}/datastores"
 BUDGET = "Microsoft.Consumption/budgets"
 NETWORK = "Microsoft.Network/virtualNetworks"
 SUBNET = f"{NETWORK}/subnets"
+ADDRESS = "Microsoft.Network/publicIPAddresses"
 ENDPOINT = "Microsoft.Network/privateEndpoints"
 
 _STORE_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
@@ -148,7 +149,7 @@ _KINDS = [
     Kind(SUBNET, _NETWORK_NAME, serial=True, needed=True, references=_properties("natGateway.id")),
     Kind("Microsoft.Network/natGateways", _NETWORK_NAME, located=True, needed=True),
     Kind("Microsoft.Network/networkSecurityGroups", _NETWORK_NAME, located=True),
-    Kind("Microsoft.Network/publicIPAddresses", _NETWORK_NAME, located=True),
+    Kind(ADDRESS, _NETWORK_NAME, located=True),
     Kind(ENDPOINT, _NETWORK_NAME, located=True, references=_properties("subnet.id")),
     Kind(f"{ENDPOINT}/privateDnsZoneGroups", _NETWORK_NAME),
     Kind("Microsoft.Network/privateDnsZones", r"[a-z0-9-]+(\.[a-z0-9-]+)+", located=True),

@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network
 
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import ACCOUNT, ENDPOINT, NETWORK, REGISTRY, SUBNET, VAULT, WORKSPACE
+from localcloud.arm.kinds import ACCOUNT, ADDRESS, ENDPOINT, NETWORK, REGISTRY, SUBNET, VAULT, WORKSPACE
 from localcloud.cloud import Cloud
 from localcloud.errors import CloudError
 from localcloud.state import Document
@@ -35,11 +35,27 @@ def install(cloud: Cloud) -> None:
                 raise CloudError(400, "InvalidGroupId", f"{target['name']} has no group {link['groupIds']}.")
             link["privateLinkServiceConnectionState"] = {"status": "Approved"}
 
+    def endpoints(target: Document) -> list[Document]:
+        return cloud.resources.where(
+            "$.properties.privateLinkServiceConnections[0].properties.privateLinkServiceId", target["id"]
+        )
+
+    async def list_endpoints(vault: Document) -> None:
+        if found := endpoints(vault):
+            vault["properties"]["privateEndpointConnections"] = [{"id": endpoint["id"]} for endpoint in found]
+
+    async def name_gateway(address: Document) -> None:
+        for gateway in cloud.resources.where("$.properties.publicIpAddresses[0].id", address["id"]):
+            address["properties"]["natGateway"] = {"id": gateway["id"]}
+
     async def check_registry(registry: Document) -> None:
-        if registry["properties"].get("publicNetworkAccess") == "Disabled" and registry["sku"]["name"] != "Premium":
+        private = registry["properties"].get("publicNetworkAccess") == "Disabled" or endpoints(registry)
+        if private and registry["sku"]["name"] != "Premium":
             raise CloudError(400, "SKUNotSupportPrivateEndpoint", "Only a Premium registry can be private.")
 
     cloud.on_read[NETWORK].append(list_subnets)
+    cloud.on_read[VAULT].append(list_endpoints)
+    cloud.on_read[ADDRESS].append(name_gateway)
     cloud.before_put[NETWORK].append(check_network)
     cloud.before_put[SUBNET].append(check_subnet)
     cloud.before_put[ENDPOINT].append(check_endpoint)

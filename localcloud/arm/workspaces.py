@@ -14,6 +14,13 @@ from localcloud.state import Document
 DEFAULT_DATASTORE = "workspaceblobstore"
 _WORKING_DIRECTORY = "workspaceworkingdirectory"
 _AI_ADMINISTRATOR = "b78c5d69-af96-48a3-bf8d-a8b4d589de94"
+_STUDIO = {
+    "allowedOrigins": ["https://ml.azure.com"],
+    "allowedMethods": ["GET", "HEAD"],
+    "allowedHeaders": ["*"],
+    "exposedHeaders": ["*"],
+    "maxAgeInSeconds": 1800,
+}
 _DEPENDENCIES = ("storageAccount", "keyVault", "applicationInsights", "containerRegistry")
 
 
@@ -48,6 +55,11 @@ def install(cloud: Cloud) -> None:
         store = {"accountName": account["name"], "fileShareName": share, "credentials": credentials}
         body = {"properties": store | {"datastoreType": "AzureFile"}}
         await resources.put(cloud, f"{workspace['id']}/datastores/{_WORKING_DIRECTORY}", body)
+
+    async def allow_the_studio(workspace: Document) -> None:
+        service = resources.require(cloud, f"{workspace['properties']['storageAccount']}/blobServices/default")
+        service["properties"]["cors"] = {"corsRules": [_STUDIO]}
+        cloud.resources.put(service["id"], service)
 
     async def grant_own_role(workspace: Document) -> None:
         if principal := workspace["identity"].get("principalId"):
@@ -86,7 +98,7 @@ def install(cloud: Cloud) -> None:
         properties.setdefault("endpoint", f"localhost:{urlsplit(listener).port}")
 
     cloud.before_put[WORKSPACE].append(complete)
-    cloud.after_put[WORKSPACE] += [create_datastores, grant_own_role]
+    cloud.after_put[WORKSPACE] += [create_datastores, allow_the_studio, grant_own_role]
     cloud.on_read[WORKSPACE] += [add_urls, respell]
     cloud.before_put[DATASTORE].append(complete_datastore)
     cloud.on_read[DATASTORE].append(add_endpoint)

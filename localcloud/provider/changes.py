@@ -8,7 +8,15 @@ from typing import Any, Literal
 Change = Literal["ADD", "DELETE", "UPDATE"]
 
 # Azure adds these to a resource by itself, and the real provider then sees them as inputs.
-_ADOPTED = ("tags", "containerRegistry", "subnets", "accessPolicies")
+_ADOPTED = (
+    "tags",
+    "containerRegistry",
+    "subnets",
+    "accessPolicies",
+    "cors",
+    "natGateway",
+    "privateEndpointConnections",
+)
 
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Change]]:

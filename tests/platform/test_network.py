@@ -7,7 +7,7 @@ PRIVATE = SMALL | {
 HOLDERS = ("StorageAccount", "Resource", "Registry", "Workspace")
 
 
-def test_a_public_stack_goes_private_in_place_and_can_be_torn_down_and_destroyed(project, cloud, shared):
+def test_a_stack_goes_private_in_place_and_public_again_after_a_teardown(project, cloud, shared):
     team = project(SMALL)
     team.pulumi("up")
     team.configure(PRIVATE)
@@ -41,6 +41,10 @@ def test_a_public_stack_goes_private_in_place_and_can_be_torn_down_and_destroyed
     left = {kind(item["urn"]) for item in declared(team)}
     assert "VirtualNetwork" in left
     assert not left & {"Compute", "NatGateway", "PublicIPAddress", "PrivateEndpoint", "PrivateZone"}
+    team.configure(SMALL)
+    team.pulumi("up")
+    assert declared(team, "VirtualNetwork") == []
+
     team.configure(PRIVATE | {"gpuyard:protectData": False})
     team.pulumi("up")
     team.pulumi("destroy")

@@ -30,7 +30,7 @@ def test_a_stranger_gets_403(wide, cloud):
 
 
 def test_a_practitioner_rescales_only_if_the_config_says_so(wide, cloud):
-    refusal = wide.gpuyard("cluster", "pause", "spot", env=cloud.as_principal(PRACTITIONER), check=3)
+    refusal = wide.gpuyard("cluster", "pause", "fixed", env=cloud.as_principal(PRACTITIONER), check=3)
     assert "403" in refusal.stderr
 
     wide.configure(WIDE | {"gpuyard:practitionersMayRescale": True})
