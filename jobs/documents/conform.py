@@ -46,8 +46,10 @@ class Conformer:
 
     def conform(self, value: Any, schema: Schema, keys: Keys = ()) -> Any:
         """Return `value` as `schema` means it. Mappings and lists are changed in place."""
+        if not schema:
+            return value
         if "$ref" in schema:
-            value = self.conform(value, self._target(schema), keys)
+            value = self.conform(value, self.root["$defs"][schema["$ref"].rpartition("/")[2]], keys)
         if "type" in schema:
             value = self._convert(value, schema, keys)
         if "enum" in schema and isinstance(value, str) and value not in schema["enum"]:
@@ -61,13 +63,7 @@ class Conformer:
             self.faults.append((*keys, "") if only_its_size else keys)
         for part in schema.get("allOf", ()):
             value = self.conform(value, part, keys)
-        if "if" in schema and (branch := schema.get("then" if _holds(value, schema["if"]) else "else")):
-            value = self.conform(value, branch, keys)
-        return value
-
-    def _target(self, schema: Schema) -> Schema:
-        target: Schema = self.root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-        return target
+        return self.conform(value, _branch(value, schema), keys) if "if" in schema else value
 
     def _entries(self, value: dict[str, Any], schema: Schema, keys: Keys) -> None:
         known, other = schema.get("properties", {}), schema.get("additionalProperties")
@@ -99,6 +95,17 @@ class Conformer:
         if type(number) is float and number.is_integer() and not _allows(schema, "number"):
             return int(number)
         return number if type(number) in (int, float) and _allows(schema, "integer") else value
+
+
+def _branch(value: Any, schema: Schema) -> Schema:
+    condition = schema["if"]
+    if isinstance(value, dict):
+        # A key with no value counts as absent, so it must not choose the branch.
+        for key in condition.get("not", condition).get("required", ()):
+            if value.get(key, "") is None:
+                del value[key]
+    branch: Schema = schema.get("then" if _holds(value, condition) else "else", {})
+    return branch
 
 
 def _allows(schema: Schema, kind: str) -> bool:

@@ -7,7 +7,7 @@ from jobs.rendering.assets import Assets
 from jobs.rendering.parts import Json
 from jobs.rendering.pending import Pending, Prefixed, Registered
 from jobs.rendering.spelling import present
-from jobs.spec.schema.kinds import STEP_KEYS
+from jobs.spec.schema.kinds import JOB_KEYS
 from jobs.spec.scopes import Scope, bound
 
 _LITERAL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -35,7 +35,7 @@ def _step(name: str, scope: Scope, assets: Assets) -> Json:
         "queue_settings": parts.queue_settings(job.get("queue_settings")),
         "services": {key: parts.service(value) for key, value in job.get("services", {}).items()},
         # Microsoft's client passes on the keys that it does not know, such as `runsettings`.
-        **{key: value for key, value in job.items() if key not in STEP_KEYS},
+        **{key: value for key, value in job.items() if key not in JOB_KEYS},
     }
     if scope.kind == "sweep":
         node |= {key: job[key] for key in ("limits", "sampling_algorithm", "objective", "search_space")}

@@ -8,19 +8,23 @@ from typing import Any
 
 from jobs.documents import yamlfile
 from jobs.problems import InputError
+from jobs.spec.sources import at
 
-_RUNS = re.compile(r"""^(command|trial|create_job) *:|^type *: *["']?pipeline\b""", re.M)
-_SOMEWHERE = re.compile(r"^(environment|compute|code|type|trigger|\$schema) *:", re.M)
+_JOB_KEYS = {"command", "trial", "jobs", "component", "compute", "code", "environment", "distribution", "search_space"}
+_JOB_TYPES = ("command", "sweep", "pipeline", "cron", "recurrence")
 
 
 def is_job_file(path: Path) -> bool:
-    """Judged by its top-level keys, so that a broken job file counts and a broken template does not."""
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        text = stream.read(yamlfile.MAX_BYTES)
+    """Judged by its top-level keys, so that a job file with a slip in it counts and a CI workflow does not."""
     try:
-        return bool(_RUNS.search(text) and _SOMEWHERE.search(text) and not other_kind(yamlfile.load(path).data))
+        data = yamlfile.load(path).data
     except InputError:
-        return True
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            data = dict(re.findall(r"""^["']?(\w+)["']? *: *(\w*)""", stream.read(yamlfile.MAX_BYTES), re.M))
+    if not isinstance(data, dict) or other_kind(data):
+        return False
+    kinds = (data.get("type"), at(data, ("trigger", "type")))
+    return len(_JOB_KEYS & data.keys()) > 1 or "create_job" in data or any(kind in _JOB_TYPES for kind in kinds)
 
 
 def find_job_files(folder: Path) -> Iterator[Path]:
@@ -37,10 +41,14 @@ def other_kind(data: Any) -> str | None:
     if not isinstance(data, dict):
         return None
     named = re.search(r"/(\w+)\.schema\.json", str(data.get("$schema")))
+    if "endpoint_name" in data:
+        return "a deployment"
     if {"command", "trial", "jobs", "component", "create_job", "trigger"} & data.keys():
         return "a component" if _is_component(data, named[1] if named else "") else None
     if named and not re.search("job|schedule", named[1], re.I):
         return f"Azure ML's {named[1]} file"
+    if _JOB_KEYS & data.keys():
+        return None
     return "a conda file" if "dependencies" in data else "an environment" if {"image", "build"} & data.keys() else None
 
 

@@ -18,7 +18,7 @@ from jobs.spec.includes import Includer
 from jobs.spec.model import Spec
 from jobs.spec.normalising import normalise
 from jobs.spec.placeholders import protect_overrides
-from jobs.spec.schema.kinds import job_schema
+from jobs.spec.schema.kinds import JOB_KEYS, job_schema
 from jobs.spec.sources import Origin, Sources, at
 
 MAX_PROBLEMS = 200
@@ -88,6 +88,9 @@ def _conform(data: Any, sources: Sources) -> tuple[list[Keys], list[Problem]]:
         harmless = key != "gpuyard" and not sources.of((*above, key)).option
         fix = "move it to the top of the job file" if key == "gpuyard" else suggest(str(key), known)
         problems.append(Problem(f"unknown key {key!r} in {schema.dotted(above)}", fix, where, harmless))
+        if key in JOB_KEYS:
+            # It means something elsewhere, and nothing has checked its shape.
+            at(data, tuple(above)).pop(key, None)
     return conformer.faults, problems
 
 

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from jobs.documents.yamlfile import MAX_BYTES, Keys
@@ -72,14 +73,16 @@ def protect_overrides(spec: Spec) -> Iterator[Problem]:
             if unit.command is None:
                 message = "a registered component gets this value, and its command may split it"
                 yield Problem(message, "put the quotes that its command needs into the value", where, warning=True)
-            elif (command := _paste(unit.command, f"inputs.{name}", value)) is None:
+            elif (command := paste(unit.command, f"inputs.{name}", partial(shell.quote, value))) is None:
                 fix = "pass it to the script as an argument or in an environment variable"
                 yield Problem("this value cannot stand in a here-document as plain text", fix, where)
             else:
                 unit.scope.body["command"] = command
 
 
-def _paste(command: str, name: str, value: str) -> str | None:
+def paste(command: str, name: str, spell: Callable[[tuple[str, ...]], str | None]) -> str | None:
+    """Replace each `${{name}}` with what `spell` gives for the quotes that are open there. None if it gives none."""
+
     def settle(part: re.Match[str]) -> str:
         # Azure refuses an optional part with no placeholder left in it.
         return part[1] if set(PLACEHOLDER.findall(part[1])) == {name} else part[0]
@@ -89,7 +92,7 @@ def _paste(command: str, name: str, value: str) -> str | None:
     starts = [stretch.start for stretch in stretches]
     places = [found for found in PLACEHOLDER.finditer(command) if found[1] == name]
     for found in reversed(places):
-        text = shell.quote(value, stretches[bisect_right(starts, found.start()) - 1].inside)
+        text = spell(stretches[bisect_right(starts, found.start()) - 1].inside)
         if text is None:
             return None
         command = command[: found.start()] + text + command[found.end() :]

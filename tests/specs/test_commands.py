@@ -22,7 +22,7 @@ def run(gpuyard, tmp_path):
 
 def test_validate_reports_every_file_and_exits_with_2(run, write):
     write("jobs/good.yml", HELLO)
-    write("jobs/bad.yml", HELLO + "comput: gpu")
+    write("jobs/bad.yml", f"{ENVIRONMENT}compute: gpu\ncomand: ls")
     write("jobs/conda.yml", "dependencies: [python]")
 
     text = run("validate", "jobs", "gone.yml", check=2)
@@ -30,7 +30,7 @@ def test_validate_reports_every_file_and_exits_with_2(run, write):
 
     assert text.stdout == "1 of 3 job files are valid\n"
     assert (
-        "jobs/bad.yml:3:1: unknown key 'comput'\n  fix: did you mean 'compute'?\ngone.yml: cannot read" in text.stderr
+        "jobs/bad.yml:3:1: unknown key 'comand'\n  fix: did you mean 'command'?\ngone.yml: cannot read" in text.stderr
     )
     assert [(item["file"], item["valid"]) for item in report] == [("jobs/bad.yml", False), ("jobs/good.yml", True)]
     assert report[0]["problems"][0]["where"] == {"file": "jobs/bad.yml", "line": 3, "column": 1}
@@ -116,7 +116,11 @@ def test_an_editor_can_use_the_printed_schema(run):
 def test_the_pre_commit_hook_checks_job_files_and_no_others(run, write):
     [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_bytes())
     command = shlex.split(hook["entry"])[1:]
-    others = [write("chart.yml", "a: {{ .Values.a }}"), write("ci.yml", "jobs: {a: {}}"), SAMPLES / "parts/stage.yml"]
+    others = [
+        write("chart.yml", "a: {{ .Values.a }}"),
+        write("ci.yml", "trigger: [main]\njobs: []"),
+        SAMPLES / "parts/stage.yml",
+    ]
 
     assert run(*command, *others).stderr == ""
     assert "job.yml:3" in run(*command, *others, write("job.yml", HELLO + "a: b: c"), check=2).stderr

@@ -103,7 +103,7 @@ _NODE = _JOB | {"name": text("Not used: a step's key is its name."), "comment": 
 _COMPONENT_STEP = {"type": {}, "component": _USES} | BODY | _NODE | {"limits": LIMITS}
 _SWEEP_STEP = {"trial": _USES} | _SEARCH | _NODE | {"environment_variables": BODY["environment_variables"]}
 
-STEP_KEYS = {*_COMMAND, *_COMPONENT_STEP, *_SWEEP_STEP}
+JOB_KEYS = {"job", *_COMMAND, *_PIPELINE, *_COMPONENT_STEP, *_SWEEP_STEP}
 
 _WINDOW = {
     "start_time": text("When it starts to apply, as in 2027-01-31T09:00:00. Default: now."),
