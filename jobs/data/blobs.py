@@ -1,0 +1,236 @@
+"""A blob container, over its REST API.
+
+Microsoft's SDK spends ten times the CPU on each small blob, and obstore cannot send a checksum.
+"""
+
+import re
+import struct
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate, zip_longest
+from urllib.parse import quote, unquote, urlencode
+from xml.etree import ElementTree
+
+from jobs.data.access import CORRUPT, Access, Pass, Refusal
+from jobs.data.checksums import crc64, md5_of, new_md5
+from jobs.data.pool import BLOCK, FileError, ordered, start
+from jobs.data.store import Changed, Entry, Store
+from jobs.data.wire import Reply, Wire
+from jobs.problems import ServiceError
+
+# A block's id holds its place, length and CRC-64. The service's own list of blocks then tells which ones a repeated
+# upload can skip, and lets a download verify each block by itself.
+_BLOCK_ID = struct.Struct(">4sHIQ")
+_BLOCK_MARK = b"gy01"
+
+# An XML parser would take four times as long as the rest of an unchanged push. Text cannot hold a `<`.
+_RECORD = re.compile(r"<Blob(Prefix)?>\s*(<Name[^>]*>([^<]*)</Name>)")
+_SIZE, _ETAG, _MD5, _MARKER = (
+    re.compile(f"<{tag}>([^<]+)") for tag in ("Content-Length", "Etag", "Content-MD5", "NextMarker")
+)
+_BAD_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff\ufffe\uffff]|\.(?:/|\Z)")
+
+
+class Container(Store):
+    def __init__(self, url: str, access: Access) -> None:
+        super().__init__(url, access)
+        self._wire = Wire(url, access.cloud.ca)
+
+    def list(self, prefix: str, *, deep: bool = True, page: int = 5000) -> Iterator[Entry]:
+        query = {"restype": "container", "comp": "list", "include": "metadata", "maxresults": str(page)}
+        query |= ({"prefix": prefix} if prefix else {}) | ({} if deep else {"delimiter": "/"})
+
+        def fetch(marker: dict[str, str]) -> str:
+            return self._call("GET", "", query | marker, about=prefix).body.decode()
+
+        text = fetch({})
+        while marker := _MARKER.search(text, max(text.rfind("<NextMarker"), 0)):
+            following = {"marker": _unescape(f"<_>{marker[1]}</_>")}
+            ahead = start(fetch, following) if deep and page > 1000 else None
+            yield from _entries(text)
+            text = ahead.result() if ahead else fetch(following)
+        yield from _entries(text)
+
+    def stat(self, name: str) -> Entry | None:
+        reply = self._call("HEAD", name, tolerate=404)
+        if reply.status == 404 or "x-ms-meta-hdi_isfolder" in reply.headers:
+            return None
+        kind = reply.headers.get("x-ms-blob-type", "BlockBlob")
+        md5 = reply.headers.get("content-md5") if kind == "BlockBlob" else None
+        return Entry(name, int(reply.headers["content-length"]), _etag(reply), md5, kind == "AppendBlob")
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        if length == 0:
+            return b""
+        reply = self._call("GET", name, headers=_range(start, length) if start or length else {}, tolerate=416)
+        return b"" if reply.status == 416 else reply.body
+
+    def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[bytes]:
+        if entry.size <= BLOCK and entry.md5:
+            yield self._call("GET", entry.name, verify=_matches_md5).body
+            return
+        if blocks := self._own_blocks(entry):
+            offsets = accumulate((length for length, _ in blocks), initial=0)
+            yield from ordered(lambda at: self._piece(entry, at[0], *at[1]), zip(offsets, blocks, strict=False), lanes)
+            return
+        whole = new_md5()
+        for chunk in ordered(lambda at: self._piece(entry, at, BLOCK), range(0, entry.size, BLOCK), lanes):
+            if entry.md5:
+                whole.update(chunk)
+            yield chunk
+        if entry.md5 and b64encode(whole.digest()).decode() != entry.md5:
+            raise FileError(f"{entry.name} does not match its checksum", "the stored copy is damaged: push it anew")
+
+    def write(
+        self,
+        name: str,
+        size: int,
+        chunks: Iterable[bytes],
+        lanes: int = 1,
+        sent: Callable[[int], None] = lambda _: None,
+    ) -> str:
+        if size <= BLOCK:
+            data = b"".join(chunks)
+            reply = self._call("PUT", name, headers={"x-ms-blob-type": "BlockBlob", **_crc(crc64(data))}, body=data)
+            sent(size)
+            return _etag(reply)
+        _, committed, staged = self._blocks(name)
+        present = {*committed, *staged}
+        # All ids in a blob must be equally long, and another tool may have left blocks behind.
+        width = len(staged[0]) if staged else _BLOCK_ID.size
+
+        def stage(block: tuple[int, bytes]) -> str:
+            index, data = block
+            crc = crc64(data)
+            block_id = _BLOCK_ID.pack(_BLOCK_MARK, index, len(data), crc)
+            if width != _BLOCK_ID.size:
+                block_id = index.to_bytes(width)
+            if width != _BLOCK_ID.size or block_id not in present:
+                self._call("PUT", name, {"comp": "block", "blockid": b64encode(block_id).decode()}, _crc(crc), data)
+                sent(len(data))
+            return f"<Latest>{b64encode(block_id).decode()}</Latest>"
+
+        blocks = "".join(ordered(stage, enumerate(chunks), lanes))
+        document = f'<?xml version="1.0" encoding="utf-8"?><BlockList>{blocks}</BlockList>'
+        return _etag(self._call("PUT", name, {"comp": "blocklist"}, body=document.encode()))
+
+    def holds(self, entry: Entry, chunks: Iterable[bytes]) -> bool:
+        if entry.md5:
+            return md5_of(chunks) == entry.md5
+        blocks = self._own_blocks(entry)
+        ours = ((len(chunk), crc64(chunk)) for chunk in chunks)
+        return entry.size == 0 or (bool(blocks) and all(a == b for a, b in zip_longest(blocks, ours)))
+
+    def delete(self, name: str) -> None:
+        self._call("DELETE", name, headers={"x-ms-delete-snapshots": "include"}, tolerate=404)
+
+    def objection(self, name: str) -> str | None:
+        if _BAD_NAME.search(name):
+            return "a blob's name must be UTF-8, with no backslash or control character, and no part that ends in a dot"
+        if len(name) > 1024 or name.count("/") >= 254:
+            return "a blob's name has at most 1,024 characters and 254 parts"
+        return None
+
+    def _piece(self, entry: Entry, offset: int, length: int, crc: int | None = None) -> bytes:
+        headers = _range(offset, min(length, entry.size - offset))
+        if crc is None:
+            headers["x-ms-range-get-content-md5"] = "true"
+        if not entry.appended:
+            headers["If-Match"] = f'"{entry.etag}"'
+        verify = _matches_md5 if crc is None else lambda reply: crc64(reply.body) == crc
+        try:
+            return self._call("GET", entry.name, headers=headers, verify=verify).body
+        except ServiceError as error:
+            raise (Changed(entry.name) if error.status in (412, 416) else error) from None
+
+    def _blocks(self, name: str) -> tuple[str, tuple[bytes, ...], tuple[bytes, ...]]:
+        """The blob's ETag, and the ids of its committed and its staged blocks."""
+        reply = self._call("GET", name, {"comp": "blocklist", "blocklisttype": "all"}, tolerate=(404, 409))
+        if reply.status != 200:
+            return "", (), ()
+        root = ElementTree.fromstring(reply.body)
+        committed, staged = (
+            tuple(b64decode(item.text or "") for item in root.iterfind(f"{kind}Blocks/Block/Name"))
+            for kind in ("Committed", "Uncommitted")
+        )
+        return _etag(reply), committed, staged
+
+    def _own_blocks(self, entry: Entry) -> tuple[tuple[int, int], ...]:
+        """The length and CRC-64 of each block, if `write` made this version of the blob."""
+        if entry.size <= BLOCK or entry.md5 or entry.appended:
+            return ()
+        etag, ids, _ = self._blocks(entry.name)
+        if etag != entry.etag or not all(len(id_) == _BLOCK_ID.size and id_.startswith(_BLOCK_MARK) for id_ in ids):
+            return ()
+        blocks = tuple(_BLOCK_ID.unpack(block_id)[2:] for block_id in ids)
+        return blocks if sum(length for length, _ in blocks) == entry.size else ()
+
+    def _call(
+        self,
+        method: str,
+        name: str,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        *,
+        tolerate: int | tuple[int, ...] = (),
+        verify: Callable[[Reply], bool] | None = None,
+        about: str = "",
+    ) -> Reply:
+        def request(credential: Pass) -> Reply:
+            parameters = "&".join(filter(None, (query and urlencode(query, quote_via=quote), credential.sas)))
+            fields = {"x-ms-version": "2025-01-05", **(headers or {})}
+            if credential.token:
+                fields["Authorization"] = f"Bearer {credential.token}"
+            reply = self._wire.send(method, self.url(name) + (parameters and f"?{parameters}"), fields, body)
+            if reply.status >= 300:
+                code = reply.headers.get("x-ms-error-code", "")
+                if reply.status not in (tolerate if isinstance(tolerate, tuple) else (tolerate,)):
+                    raise Refusal(reply.status, code, reply.headers.get("retry-after"))
+            elif verify and not verify(reply):
+                raise Refusal(reply.status, CORRUPT)
+            return reply
+
+        return self.access.run(name or about, request, writing=method in ("PUT", "DELETE"))
+
+
+def _entries(text: str) -> Iterator[Entry]:
+    for record in _RECORD.finditer(text):
+        is_folder, element, name = record.groups()
+        if "&" in name or element[5] != ">":
+            name = _unescape(element)
+        if is_folder:
+            yield Entry(name)
+            continue
+        begin = record.end()
+        fields = text[begin : text.index("</Blob>", begin)]
+        size, etag, md5 = _SIZE.search(fields), _ETAG.search(fields), _MD5.search(fields)
+        assert size and etag
+        if size[1] == "0" and "<hdi_isfolder>" in fields:
+            yield Entry(f"{name.rstrip('/')}/")
+        elif "<BlobType>BlockBlob" in fields:
+            yield Entry(name, int(size[1]), etag[1].replace("&quot;", "").strip('"'), md5[1] if md5 else None)
+        else:
+            yield Entry(name, int(size[1]), etag[1].replace("&quot;", "").strip('"'), None, ">AppendBlob<" in fields)
+
+
+def _unescape(element: str) -> str:
+    parsed = ElementTree.fromstring(element)
+    return unquote(parsed.text or "") if parsed.get("Encoded") == "true" else parsed.text or ""
+
+
+def _range(start: int, length: int | None) -> dict[str, str]:
+    return {"x-ms-range": f"bytes={start}-{'' if length is None else start + length - 1}"}
+
+
+def _crc(value: int) -> dict[str, str]:
+    return {"x-ms-content-crc64": b64encode(value.to_bytes(8, "little")).decode()}
+
+
+def _etag(reply: Reply) -> str:
+    return reply.headers.get("etag", "").strip('"')
+
+
+def _matches_md5(reply: Reply) -> bool:
+    expected = reply.headers.get("content-md5")
+    return expected is None or expected == md5_of([reply.body])

@@ -1,0 +1,51 @@
+"""What a transfer reports while it runs, and when it ends."""
+
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Totals:
+    files: int = 0
+    """Files that moved."""
+    bytes: int = 0
+    """Bytes that moved."""
+    unchanged: int = 0
+    deleted: int = 0
+
+    @property
+    def found(self) -> int:
+        return self.files + self.unchanged
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        rest = [f"{count:,} {word}" for word in ("unchanged", "deleted") if (count := getattr(self, word))]
+        return f"{files_text(self.files)}, {size_text(self.bytes)}" + (f" ({', '.join(rest)})" if rest else "")
+
+
+class Progress:
+    """Hears from a transfer, on many threads at once. This one ignores it all."""
+
+    def expect(self, files: int, size: int) -> None:
+        """This much more is about to move."""
+
+    def advance(self, files: int, size: int) -> None:
+        """This much more has moved."""
+
+    def note(self, line: str) -> None:
+        """Something that the user should hear now."""
+
+
+QUIET = Progress()
+
+
+def files_text(count: int) -> str:
+    return f"{count:,} file{'' if count == 1 else 's'}"
+
+
+def size_text(size: float) -> str:
+    for power, unit in ((12, "TB"), (9, "GB"), (6, "MB"), (3, "kB")):
+        if size >= 10**power:
+            return f"{size / 10**power:.1f} {unit}"
+    return f"{size:.0f} B"

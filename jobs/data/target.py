@@ -1,0 +1,127 @@
+"""A local folder that receives files. No name leads out of it, and no file has its name before it is whole."""
+
+import errno
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jobs.data.checksums import crc64
+from jobs.data.pool import FileError
+from jobs.data.tree import BINARY, Keep, settle, stamp
+from jobs.problems import InputError
+
+NOT_ON_WINDOWS = re.compile(
+    r'[\x00-\x1f"\\:|<>*?]|[. ](?:/|\Z)|(?:\A|/)(?:con|prn|aux|nul|com[1-9]|lpt[1-9]|clock\$)(?:[./]|\Z)', re.IGNORECASE
+)
+ESCAPES = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)|\x00")
+
+_IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY, errno.ENAMETOOLONG)
+
+
+class Target:
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file", "name a folder to put the files in")
+        self.folder = folder
+        self._root = os.path.join(folder, "")  # noqa: PTH118
+        self._inside: dict[str, bool] = {}
+        self._made: set[str] = set()
+        self._spellings: dict[str, str] = {}
+        self._newest = 1
+
+    def path(self, name: str) -> str:
+        return self._root + name
+
+    def objection(self, name: str) -> str | None:
+        """Why this file cannot be written here."""
+        if ESCAPES.search(name):
+            return "its name has an empty, `.` or `..` part"
+        if sys.platform == "win32" and NOT_ON_WINDOWS.search(name):
+            return "Windows does not allow its name"
+        if sys.platform in ("win32", "darwin") and self._spellings.setdefault(name.lower(), name) != name:
+            return f"its name differs from {self._spellings[name.lower()]!r} only in case"
+        parent = name.rpartition("/")[0]
+        if parent not in self._inside:
+            self._inside[parent] = Path(os.path.realpath(self.path(parent))).is_relative_to(self.folder.resolve())
+        return None if self._inside[parent] else f"a link on its way leads out of {self.folder}"
+
+    def stamp(self, name: str) -> bytes | None:
+        try:
+            return stamp(os.stat(self.path(name)))  # noqa: PTH116
+        except OSError:
+            return None
+
+    def make_folder(self, name: str) -> None:
+        if name not in self._made:
+            Path(self.path(name)).mkdir(parents=True, exist_ok=True)
+            self._made.add(name)
+
+    def write(self, name: str, chunks: Iterable[bytes], executable: bool = False) -> bytes:
+        """Returns the new file's stamp."""
+        parent, path = name.rpartition("/")[0], self.path(name)
+        # The same name each time, so that a rerun clears up after a kill.
+        partial = f"{self.path(parent)}/.gpuyard-{crc64(os.fsencode(name)):016x}.partial"
+        try:
+            self.make_folder(parent)
+            descriptor = _create(partial, 0o777 if executable else 0o666)
+            try:
+                written = _fill(descriptor, chunks)
+                if os.stat(partial).st_ino != written.st_ino:  # noqa: PTH116
+                    raise FileExistsError(errno.EEXIST, "another command is writing it")
+                os.replace(partial, path)  # noqa: PTH105
+            except FileExistsError:
+                raise
+            except BaseException:
+                Path(partial).unlink(missing_ok=True)
+                raise
+            status = os.stat(path)  # noqa: PTH116
+        except OSError as error:
+            if error.errno not in _IN_THE_WAY:
+                raise OSError(error.errno, error.strerror, path) from None
+            raise FileError(f"cannot write {path}: {error.strerror}", "move what is in its way") from None
+        self._newest = status.st_mtime_ns
+        return stamp(status)
+
+    def settle(self) -> None:
+        """Call this last: from then on, a change to a written file shows in its stamp."""
+        settle(self._newest)
+
+    def names(self, keep: Keep, prefix: str = "") -> Iterator[str]:
+        """The files that are there now. Links are not followed."""
+        with suppress(FileNotFoundError), os.scandir(self.path(prefix)) as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if not entry.is_dir(follow_symlinks=False):
+                    yield from filter(keep, [name])
+                elif keep(f"{name}/"):
+                    yield from self.names(keep, f"{name}/")
+
+    def delete(self, name: str) -> None:
+        """Folders that this empties go too."""
+        Path(self.path(name)).unlink(missing_ok=True)
+        with suppress(OSError):
+            for parent in Path(name).parents[:-1]:
+                (self.folder / parent).rmdir()
+
+
+def _create(path: str, mode: int) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
+    try:
+        return os.open(path, flags, mode)
+    except FileExistsError:
+        Path(path).unlink(missing_ok=True)
+        return os.open(path, flags, mode)
+
+
+def _fill(descriptor: int, chunks: Iterable[bytes]) -> os.stat_result:
+    try:
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)

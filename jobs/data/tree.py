@@ -1,0 +1,145 @@
+"""The files of a local folder as they were at one moment, and their content."""
+
+import os
+import re
+import stat
+import struct
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from jobs.data.pool import FileError, block_size
+from jobs.data.store import Changed
+from jobs.problems import InputError, Problem
+
+Keep = Callable[[str], bool]
+"""Says whether a relative name takes part. It is also asked about folders, whose names end in a slash."""
+
+PARTIAL = re.compile(r"\.gpuyard-[0-9a-f]{16}\.partial")
+"""The name of a file that is still arriving."""
+
+BINARY = getattr(os, "O_BINARY", 0)
+
+# Size, modification time, change time, inode and mode. No program can set the change time back.
+_STAMP = struct.Struct("<QqqQI")
+
+
+def keep_all(_name: str) -> bool:
+    return True
+
+
+def stamp(status: os.stat_result) -> bytes:
+    """Differs once a file has changed. Packed, since a data set may have millions."""
+    return _STAMP.pack(
+        status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino & 0xFFFFFFFFFFFFFFFF, status.st_mode
+    )
+
+
+def settle(mtime_ns: int) -> None:
+    """Wait until a further write to a file that is this new must give it another time."""
+    tick = 0.02 if mtime_ns % 10_000_000 else 2.0  # FAT counts in steps of two seconds.
+    time.sleep(min(tick, max(0, tick - (time.time_ns() - mtime_ns) / 1e9)))
+
+
+class Tree:
+    def __init__(self, locate: Callable[[str], str]) -> None:
+        self.path = locate
+        self.stamps: dict[str, bytes] = {}
+        self.empty_folders: list[str] = []
+        self.problems: list[Problem] = []
+        """What could not be included."""
+
+    @classmethod
+    def of(cls, files: Iterable[tuple[str, Path]]) -> "Tree":
+        paths = {name: os.fspath(path) for name, path in files}
+        tree = cls(paths.__getitem__)
+        statuses = {name: Path(path).stat() for name, path in paths.items()}
+        tree.stamps = {name: stamp(status) for name, status in statuses.items()}
+        settle(max((status.st_mtime_ns for status in statuses.values()), default=1))
+        return tree
+
+    @classmethod
+    def scan(cls, folder: Path, keep: Keep = keep_all) -> "Tree":
+        """Links are followed."""
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a file or folder")
+        tree = cls(os.path.join(folder, "").__add__)  # noqa: PTH118
+        settle(tree._scan("", keep, {_identity(folder.stat())}))
+        return tree
+
+    def size(self, name: str) -> int:
+        return int.from_bytes(self.stamps[name][:8], "little")
+
+    def mtime(self, name: str) -> int:
+        return int(_STAMP.unpack(self.stamps[name])[1] // 10**9)
+
+    def executable(self, name: str) -> bool:
+        return bool(_STAMP.unpack(self.stamps[name])[4] & stat.S_IXUSR)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        return read(self.path(name), self.stamps[name])
+
+    def _scan(self, prefix: str, keep: Keep, ancestors: set[tuple[int, int]]) -> int:
+        """Returns the newest modification time."""
+        folder = self.path(prefix)
+        try:
+            names = sorted(os.listdir(folder))  # noqa: PTH208
+        except OSError as error:
+            self.problems.append(Problem(f"cannot read {folder}: {error.strerror}", _EXCLUDE))
+            return 1
+        if not names and prefix:
+            self.empty_folders.append(prefix)
+        newest = 1
+        for base in names:
+            name = prefix + base
+            try:
+                status = os.stat(folder + base)  # noqa: PTH116
+            except OSError as error:
+                if keep(name):
+                    self.problems.append(Problem(f"cannot read {folder}{base}: {error.strerror}", _EXCLUDE))
+                continue
+            if not stat.S_ISDIR(status.st_mode):
+                if not keep(name) or (base[0] == "." and PARTIAL.fullmatch(base)):
+                    continue
+                if stat.S_ISREG(status.st_mode):
+                    self.stamps[name] = stamp(status)
+                    newest = max(newest, status.st_mtime_ns)
+                else:
+                    self.problems.append(Problem(f"{folder}{base} is not a regular file", _EXCLUDE))
+            elif keep(f"{name}/"):
+                if _identity(status) in ancestors or len(ancestors) > _DEPTH:
+                    cause = f"{folder}{base} leads back to a folder above it, or is over {_DEPTH} folders deep"
+                    self.problems.append(Problem(cause, _EXCLUDE))
+                else:
+                    newest = max(newest, self._scan(f"{name}/", keep, ancestors | {_identity(status)}))
+        return newest
+
+
+_DEPTH = 250
+_EXCLUDE = "mend it, or leave it out with --exclude"
+
+
+def read(path: str, expected: bytes) -> Iterator[bytes]:
+    """A file's content in blocks. It fails before the end unless the file still has the `expected` stamp."""
+    left = int.from_bytes(expected[:8], "little")
+    block = block_size(left)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | BINARY)
+        try:
+            while left:
+                chunk = os.read(descriptor, min(block, left))
+                if not chunk:
+                    break
+                left -= len(chunk)
+                yield chunk
+            # Not the change time, on which Windows's two ways to ask disagree; the next scan sees it.
+            if left or stamp(os.fstat(descriptor))[:16] != expected[:16]:
+                raise Changed(path)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
