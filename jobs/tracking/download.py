@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from jobs.cloud.workspace import Workspace
-from jobs.data.progress import Progress, Totals
+from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.stores import open_store
 from jobs.data.transfer import fetch
 from jobs.data.uris import DataUri
@@ -42,7 +42,7 @@ def download(
     step: str | None = None,
     unfinished: bool = False,
     notify: Notify = silent,
-    progress: Progress | None = None,
+    progress: Progress = QUIET,
 ) -> Download:
     """Write `outputs/`, the log folders and `named-outputs/NAME/` under `to`; with `outputs`, only those.
 
@@ -51,7 +51,7 @@ def download(
     job = latest_attempt(workspace, name, notify)
     run = _choose_run(workspace, job, step, unfinished, notify)
     asked = [outputs] if isinstance(outputs, str) else list(outputs)
-    folder, progress = Path(to), progress or Progress()
+    folder = Path(to)
     store = cache(partial(open_store, workspace))
 
     # Finding named outputs takes several requests in a row, which the first transfer hides.

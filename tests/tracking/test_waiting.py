@@ -3,6 +3,7 @@ import signal
 from functools import partial
 
 import pytest
+from aiohttp import web
 
 from jobs.problems import StillRunning
 from jobs.tracking.job import cancel, get_job
@@ -116,16 +117,16 @@ def test_a_stuck_job_says_why(cloud, ml, ask, switches, nodes, reason):
     ml.rest.call("DELETE", ml.compute(cluster))
 
 
-def test_a_wait_outlasts_an_outage(cloud, ml, gate):
-    name = ml.submit(ml.command(gate.wait("end")))
-    with cloud.start("wait", name) as waiter:
-        until(lambda: "Running" in waiter.stderr.readline())
-        with cloud.switches(cut=1):
-            until(lambda: "trying again" in waiter.stderr.readline())
-        gate.open("end")
-        waiter.communicate()
+def test_a_wait_outlasts_an_outage(service):
+    def hotel_network():
+        raise web.HTTPOk(text="Please sign in to use our Wi-Fi")
 
-    assert waiter.returncode == 0
+    passes_through(service, "job", "Running", "Completed")
+    service.scenes.insert(1, hotel_network)
+    said = []
+
+    assert wait(service.workspace, "job", notify=said.append).succeeded
+    assert "trying again" in said[-1]
 
 
 def test_a_runs_first_name_leads_to_its_last_attempt(service, gpuyard, tmp_path):
