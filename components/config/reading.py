@@ -1,6 +1,7 @@
 """From what the engine sends to a checked `Config`, or to all its problems at once, each with its file and line."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -30,7 +31,8 @@ SCHEMA = json.loads(
 
 def read_config() -> Config:
     """The running stack's config. Warnings go to Pulumi's log; errors stop the program before it declares anything."""
-    values = pulumi.runtime.get_config_env()
+    # As bytes: the engine writes UTF-8, whatever the locale.
+    values = json.loads(os.fsencode(os.environ.get("PULUMI_CONFIG", "{}")))
     secret = [key for key in values if pulumi.runtime.is_config_secret(key)]
     try:
         config, warnings = parse(values, Source.of_stack(), secret)

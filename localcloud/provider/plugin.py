@@ -152,7 +152,8 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
             result = resource.outputs(self._send("GET", resource.id(arguments), version), version)
         else:
             raise unsupported(f"the function {request.tok}")
-        return proto.InvokeResponse(**{"return": _struct(result)})
+        reply: Values = {"return": _struct(result)}  # The field is named like the keyword.
+        return proto.InvokeResponse(**reply)
 
     def _put(self, resource: Resource, resource_id: str, inputs: Values) -> Values:
         version = resource.version(inputs)
