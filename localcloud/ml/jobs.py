@@ -126,7 +126,7 @@ def _properties(request: web.Request, run: Run) -> Document:
             "jobServiceType": "Tracking",
             "endpoint": f"azureml://{urlsplit(arm).netloc}/mlflow/v1.0{run.workspace}?",
         },
-        "Studio": {"jobServiceType": "Studio", "endpoint": f"{arm}/runs/{run.name}?wsid={run.workspace}"},
+        "Studio": {"jobServiceType": "Studio"},  # With no link, since there is no studio here.
     }
     outputs = dict(run.job.get("outputs", {}))
     if run.kind == "Command":

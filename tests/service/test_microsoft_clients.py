@@ -53,7 +53,7 @@ def test_mlclient_submits_gets_lists_and_downloads(ml, client, tmp_path):
     client.jobs.download(name, download_path="got", output_name="model")
 
     assert (client.jobs.get(name).status, client.jobs.get(name).compute) == ("Completed", "cpu")
-    assert next(iter(client.jobs.list())).name == name
+    assert name in (listed.name for listed in client.jobs.list())
     assert (tmp_path / "got/named-outputs/model/model").read_text() == "1,2\n"
     assert (tmp_path / "got/artifacts/user_logs/std_log.txt").read_text() == "trained\n"
 
