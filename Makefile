@@ -3,13 +3,16 @@ BIN := .venv/bin
 # Without cached bytecode, every command compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint tools
+.PHONY: demo test test-examples lint tools
 
 demo: .venv/.local
 	$(BIN)/gpuyard demo
 
 test: tools
 	$(BIN)/pytest $(ARGS)
+
+test-examples: tools .venv-examples/.installed
+	$(BIN)/pytest tests/examples -m '' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,4 +26,12 @@ tools: .venv/.dev
 .venv/.%: pyproject.toml requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+# PyTorch, and the pretrained weights that one recipe starts from.
+.venv-examples/.installed: examples/requirements.txt
+	$(PYTHON) -m venv .venv-examples
+	.venv-examples/bin/pip install --quiet --no-compile --disable-pip-version-check --requirement $<
+	HF_HOME=.cache/huggingface HF_HUB_DISABLE_TELEMETRY=1 .venv-examples/bin/hf download --quiet \
+		timm/resnet18.a1_in1k model.safetensors
 	touch $@

@@ -86,7 +86,7 @@ def _prepare(spec: Spec, folder: Path, python: Path | None) -> Process:
         for name in spec.options.get("secrets", ())
         if name not in os.environ
     )
-    options = {key: spec.options[key] for key in ("checkpoints", "resume", "setup") if key in spec.options}
+    options = {key: value for key, value in spec.options.items() if key in ("checkpoints", "resume", "setup")}
     job = render(expand(replace(spec, options=options), "exec"), None, "exec")["properties"]
     code = job.get("codeId")
     if code and not (isinstance(code, Code) and isinstance(code.source, Path)):

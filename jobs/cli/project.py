@@ -12,11 +12,17 @@ from jobs.cli.output import note
 @click.command(epilog=example("gpuyard init my-platform", "gpuyard init --ci github"))
 @click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
 @click.option("--ci", type=click.Choice(["github"]), help="Write the GitOps workflows too, or add them to a project.")
-def init(folder: Path, ci: str | None) -> None:
+@click.option("--recipe", metavar="NAME", help="Add a recipe, with its platform: mnist, transfer, retinanet, maskrcnn.")
+def init(folder: Path, ci: str | None, recipe: str | None) -> None:
     """Write a new project: a platform, its local rehearsal and a sample job."""
     from jobs.project import scaffold
 
-    if ci:
+    if ci and recipe:
+        raise click.UsageError("give --recipe first, and then run `gpuyard init DIR --ci github` on that project")
+    if recipe:
+        scaffold.write_project(folder, recipe)
+        note(f"Wrote a project in {folder}. Follow {folder / 'examples' / recipe / 'README.md'}")
+    elif ci:
         scaffold.write_pipelines(folder)
         note(f"Wrote the workflows in {folder / '.github'}. A merge starts the job files in {scaffold.JOBS_FOLDER}/.")
         note("They need a bootstrap, once: see docs/gitops.md in gpuyard's repository.")

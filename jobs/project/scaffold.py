@@ -5,12 +5,15 @@ import re
 from importlib.metadata import distribution
 from pathlib import Path
 
-from jobs.problems import InputError, Location, Problem
+from jobs.problems import InputError, Location, Problem, suggest
 
 SAMPLE_JOB = "examples/hello/job.yml"
 JOBS_FOLDER = "training"
 _COPIED = ["__main__.py", "Pulumi.yaml", "Pulumi.dev.yaml", "local", "examples/hello", "examples/digits"]
-_IGNORED = ".venv/\n__pycache__/\nruns/\n"
+_WITH_RECIPES = ["examples/common", "examples/README.md", "examples/requirements.txt"]
+_LOCAL_STACK = "local/Pulumi.local.yaml"
+_CONTAINERS = "  gpuyard:containers:"
+_IGNORED = ".venv/\n__pycache__/\nruns/\nexamples/*/data/\n"
 
 
 def source_folder() -> Path:
@@ -28,6 +31,18 @@ def copies(*names: str) -> dict[str, str]:
     return {file.as_posix(): (root / file).read_text(encoding="utf-8") for file in kept if not skipped & {*file.parts}}
 
 
+def recipe_files(recipe: str) -> dict[str, str]:
+    """A recipe, and both stacks with its config."""
+    recipes = {file.parent.name: file for file in source_folder().glob("examples/*/stack.yaml")}
+    if recipe not in recipes:
+        raise InputError(f"there is no recipe {recipe!r}", suggest(recipe, recipes))
+    files = copies(_LOCAL_STACK, f"examples/{recipe}", *_WITH_RECIPES)
+    config = files[f"examples/{recipe}/stack.yaml"]
+    # What is particular to the local stack, its salt and its administrator, stands before its containers.
+    local = files[_LOCAL_STACK].partition(_CONTAINERS)[0] + _CONTAINERS + config.partition(_CONTAINERS)[2]
+    return files | {"Pulumi.dev.yaml": config, _LOCAL_STACK: local}
+
+
 def project_files(folder: Path) -> dict[str, str]:
     files = copies(*_COPIED) | {"requirements.txt": f"{requirement()}\n"}
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "gpuyard"
@@ -37,8 +52,8 @@ def project_files(folder: Path) -> dict[str, str]:
     return files if (folder / ".gitignore").exists() else files | {".gitignore": _IGNORED}
 
 
-def write_project(folder: Path) -> None:
-    write_new(folder, project_files(folder))
+def write_project(folder: Path, recipe: str | None = None) -> None:
+    write_new(folder, project_files(folder) | (recipe_files(recipe) if recipe else {}))
 
 
 def write_pipelines(folder: Path) -> None:

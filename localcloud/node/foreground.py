@@ -49,8 +49,8 @@ def prepare(
     environments.layer(python, [machine.environment])
     # A world of one, or the rank would wait for the others.
     [rank] = ranks.plan(replace(task, nodes=1, processes_per_node=1, workers=1, parameter_servers=0))
-    path = os.pathsep.join(map(str, [machine.environment / "bin", python.parent, os.environ.get("PATH", os.defpath)]))
-    variables = {"PATH": path, **ranks.LOOPBACK_VARIABLES, **machine.variables(task), **rank.variables}
+    search = f"{machine.environment}/bin:{python.parent}:{os.environ.get('PATH', os.defpath)}"
+    variables = {"PATH": search, **ranks.LOOPBACK_VARIABLES, **machine.variables(task), **rank.variables}
     return Process(machine.command(task), machine.work, machine.environment / "bin" / "python", variables)
 
 

@@ -60,7 +60,9 @@ def plan(task: Task) -> list[Rank]:
 def sharing(ranks: list[Rank]) -> dict[str, str]:
     """Defaults for nodes that are really one machine: talk over loopback, and share its cores."""
     threads = max(1, (os.cpu_count() or 1) // len(ranks))
-    return LOOPBACK_VARIABLES | {"OMP_NUM_THREADS": str(threads)}
+    # Every node would take the same first GPU for its own, and NCCL refuses that.
+    gpus = {"CUDA_VISIBLE_DEVICES": ""} if any(rank.node for rank in ranks) else {}
+    return LOOPBACK_VARIABLES | {"OMP_NUM_THREADS": str(threads)} | gpus
 
 
 def _tensorflow(task: Task) -> list[Rank]:

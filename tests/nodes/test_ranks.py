@@ -62,6 +62,7 @@ def test_pytorch_ranks_know_their_places_and_share_folders_only_within_a_node(ri
     places = [" ".join(seen[name] for name in ("RANK", "NODE_RANK", "LOCAL_RANK", "WORLD_SIZE")) for seen in ranks]
     assert places == ["0 0 0 4", "1 0 1 4", "2 1 0 4", "3 1 1 4"]
     assert len({(seen["MASTER_ADDR"], seen["MASTER_PORT"]) for seen in ranks}) == 1
+    assert {seen["CUDA_VISIBLE_DEVICES"] for seen in ranks} == {""}
     for name in ("TMPDIR", "CWD"):
         assert ranks[0][name] == ranks[1][name] != ranks[2][name] == ranks[3][name]
         assert not Path(ranks[0][name]).exists()

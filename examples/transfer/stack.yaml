@@ -1,0 +1,7 @@
+config:
+  azure-native:location: eastus
+  gpuyard:containers:
+    data: {}
+  gpuyard:clusters:
+    gpu: {size: Standard_NC4as_T4_v3, maxNodes: 1}
+  gpuyard:practitionersMayRescale: true  # For `cluster pause`.
