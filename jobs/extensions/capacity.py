@@ -1,4 +1,4 @@
-"""Does a job fit its cluster? Azure accepts one that does not, and leaves it queued or crashing."""
+"""Does a job fit its cluster and its quota? Azure accepts one that does not, and leaves it queued or crashing."""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ def check(spec: Spec, facts: Facts) -> Iterator[Problem]:
     for unit in spec.units():
         for machine in filter(None, facts.machines(spec, unit)):
             yield from _check_nodes(spec, unit, machine)
+            yield from _check_quota(spec, unit, machine, facts)
             yield from _check_gpus(spec, unit, machine)
 
 
@@ -30,6 +31,25 @@ def _check_nodes(spec: Spec, unit: Unit, machine: Machine) -> Iterator[Problem]:
         yield Problem(
             f"this needs {unit.nodes} nodes, but cluster {machine.cluster!r} has at most {machine.max_nodes}",
             "lower resources.instance_count, or raise the cluster's maxNodes and run `pulumi up`",
+            spec.locate(*unit.scope.setting("resources", "instance_count").keys),
+        )
+
+
+def _check_quota(spec: Spec, unit: Unit, machine: Machine, facts: Facts) -> Iterator[Problem]:
+    """Only the limit counts, not what is in use: a cluster holds quota for nodes that it has not started."""
+    binding = [limit for limit in facts.limits if limit.binds(machine.family, machine.spot)]
+    if not binding or not machine.vcpus or not unit.nodes:
+        return
+    limit, needed = min(binding, key=lambda item: (item.cores, not item.family)), unit.nodes * machine.vcpus
+    if needed > limit.cores:
+        owner = "workspace" if limit.of_workspace else "subscription"
+        pool = "spot cores" if limit.spot else machine.family if limit.family else "dedicated cores"
+        fewer = f"lower resources.instance_count to {limit.cores // machine.vcpus}, or " * (
+            limit.cores >= machine.vcpus
+        )
+        yield Problem(
+            f"{unit.nodes} x {machine.size} needs {needed} cores, but the {owner}'s quota for {pool} is {limit.cores}",
+            f"{fewer}ask for more under Quota in Azure ML studio",
             spec.locate(*unit.scope.setting("resources", "instance_count").keys),
         )
 

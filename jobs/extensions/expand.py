@@ -7,7 +7,7 @@ from jobs.extensions import attempts, budget, node, packed
 from jobs.extensions.editing import editable, section
 from jobs.extensions.facts import Facts, cluster_of
 from jobs.outputs import Platform
-from jobs.problems import Problem, refuse
+from jobs.problems import InputError, Problem, refuse
 from jobs.spec.model import Spec
 from jobs.spec.sources import at
 from jobs.spec.units import Unit
@@ -21,14 +21,17 @@ def expand(spec: Spec, name: str, platform: Platform | None = None, facts: Facts
     if not spec.options and not facts.inputs:
         return spec
     spec = editable(spec)
+    if not isinstance(at(spec.data, spec.job_keys), dict):
+        cause = "the gpuyard key cannot change a job that is in the workspace already"
+        raise InputError(cause, "schedule a job file instead", spec.locate("gpuyard"))
     problems = [*attempts.check(spec, name, platform), *_check(spec, platform), *packed.check(spec, facts)]
-    if "max_cost" in spec.options and spec.units()[0].scope.job:
+    if "max_cost" in spec.options:
         problems += budget.limit(spec, facts)
     warnings = refuse(problems)
     for unit in spec.units():
         if unit.command is not None:
-            # In this order: unpacking rewrites the user's command.
-            unit.scope.body["command"] = _prelude(spec, unit, name, platform, facts) + unit.scope.body["command"]
+            prelude = _prelude(spec, unit, name, platform, facts)
+            unit.scope.body["command"] = prelude + unit.command
     packed.point_at_versions(spec, facts)
     if properties := attempts.properties(spec, name) | ({node.SETUP: "true"} if "setup" in spec.options else {}):
         section(at(spec.data, spec.job_keys), "properties").update(properties)
@@ -44,14 +47,11 @@ def _prelude(spec: Spec, unit: Unit, name: str, platform: Platform | None, facts
         vault = platform.secrets_vault if platform else "SECRETS-VAULT"
         script += node.fetch_secrets(options["secrets"], facts.vault_url.format(name=vault))
     unpack, setup = packed.unpack(unit, facts, options.get("setup", ""))
-    return script + unpack + (node.run_setup(setup) if setup else "")
+    steps = unpack + (node.run_setup(setup) if setup else "")
+    return script + (node.ONCE + steps if steps else "")
 
 
 def _check(spec: Spec, platform: Platform | None) -> Iterator[Problem]:
-    if spec.options and not isinstance(at(spec.data, spec.job_keys), dict):
-        cause = "the gpuyard key cannot change a job that is in the workspace already"
-        yield Problem(cause, "schedule a job file instead", spec.locate("gpuyard"))
-        return
     wanted = [key for key in _NEED_A_COMMAND if spec.options.get(key)]
     for unit in spec.units():
         if wanted and unit.command is None:

@@ -12,6 +12,7 @@ from jobs.spec.units import Unit
 
 if TYPE_CHECKING:
     from jobs.clusters.prices import Offer
+    from jobs.clusters.quota import Limit
     from jobs.data.packing import Resolved
 
 
@@ -35,6 +36,7 @@ class Facts:
     clusters: dict[str, Cluster] = field(default_factory=dict)
     offers: dict[str, Offer] | None = None
     """None offline."""
+    limits: list[Limit] = field(default_factory=list)
     inputs: dict[str, Resolved] = field(default_factory=dict)
     """By the `path` that a spec gives: the data sets that need more than a mount."""
     vault_url: str = "https://{name}.vault.azure.net"
@@ -51,7 +53,7 @@ class Facts:
 
     def _cluster(self, name: str) -> Machine | None:
         cluster = self.clusters.get(name)
-        return cluster and self._machine(name, cluster.size, cluster.spot, cluster.max_nodes)
+        return self._machine(name, cluster.size, cluster.spot, cluster.max_nodes) if cluster else None
 
     def _serverless(self, unit: Unit) -> Machine | None:
         size = unit.scope.setting("resources", "instance_type").value

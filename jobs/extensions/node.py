@@ -12,7 +12,7 @@ NO_VAULT = Problem(
 )
 
 # mkdir is atomic: one process wins and does the work, and the others wait for its exit code.
-_ONCE = """\
+ONCE = """\
 gpuyard_once() {
   local mark="${TMPDIR:-/tmp}/gpuyard-${MLFLOW_RUN_ID:-job}-$1" code
   if mkdir "$mark" 2>/dev/null; then
@@ -62,4 +62,14 @@ def fetch_secrets(secrets: dict[str, str], vault_url: str) -> str:
 
 
 def run_setup(script: str) -> str:
-    return f"{_ONCE}gpuyard_setup() (\nset -eo pipefail\n{script.rstrip()}\n)\ngpuyard_once gpuyard_setup set-up\n"
+    return f"gpuyard_setup() (\nset -eo pipefail\n{script.rstrip()}\n)\ngpuyard_once gpuyard_setup set-up\n"
+
+
+def run_unpack(variable: str, mount: str, script: str) -> str:
+    """`script` takes the mount and an empty folder, which `variable` then names."""
+    step = f"gpuyard_unpack_{variable}"
+    return (
+        f'export {variable}="${{TMPDIR:-/tmp}}/gpuyard-${{MLFLOW_RUN_ID:-job}}-{variable}"\n'
+        f'{step}() (\nset -- {mount} "${variable}"; mkdir "$2" || exit\n{script})\n'
+        f"gpuyard_once {step} unpacking\n"
+    )

@@ -1,0 +1,166 @@
+"""From a loaded spec to a started job, in steps that can also be taken one by one."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from jobs.cloud.workspace import Workspace
+from jobs.data.uris import is_datastore_uri
+from jobs.extensions.expand import expand
+from jobs.extensions.names import job_name
+from jobs.problems import GpuyardError, InputError, Notify, Problem, ServiceError, refuse, silent
+from jobs.rendering.request import render
+from jobs.spec.git import with_commit
+from jobs.spec.model import Spec
+from jobs.submission.checks import Inspection
+from jobs.submission.content import digest_of
+from jobs.submission.parallel import each, once, start
+from jobs.submission.plan import Plan, plan
+from jobs.submission.resolver import Resolver
+from jobs.submission.roles import wait_for_role
+from jobs.submission.sending import Schedule, put_job, put_schedule
+from jobs.submission.survey import Survey
+from jobs.tracking.job import Job, find_job, request_cancel
+
+CONTENT = "gpuyard.content"
+"""Property of a job or schedule: its `Submitter.content_id`."""
+_SUBMISSION = "gpuyard.submission"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A job or schedule that has passed its checks. Nothing has been written yet."""
+
+    name: str
+    body: dict[str, Any]
+    """The request, with its pending values."""
+    plan: Plan
+    warnings: list[Problem]
+    existing: Job | None
+    """The job of this name, if it was submitted before with the same content."""
+
+
+class Submitter:
+    """Hashes each folder and asks each question once, so keep one for one batch. Threads may share it."""
+
+    def __init__(self, workspace: Workspace, notify: Notify = silent) -> None:
+        self._workspace = workspace
+        self._notify = notify
+        self._forget()
+
+    def content_id(self, spec: Spec) -> str:
+        """A digest of the spec, its code and local inputs, and the versions that it refers to. Uploads nothing.
+
+        The job's name, the commit and today's prices are no part of it.
+        """
+        body = render(spec, self._workspace.platform, "content")
+        return digest_of([self._resolver.identify(body), spec.options, each(self._version_at, _input_uris(spec))])
+
+    def prepare(self, spec: Spec, name: str | None = None, *, properties: Mapping[str, str] | None = None) -> Draft:
+        """Check and plan. `properties` are added to those of the job or schedule, and not to its content id."""
+        return self._patiently(lambda: self._prepare(spec, name, properties or {}))
+
+    def start(self, draft: Draft) -> tuple[Job, bool]:
+        """Upload what is missing and start the job. False if the same job was there already, or a rival was first."""
+        if draft.existing:
+            return draft.existing, False
+        job = self._patiently(lambda: put_job(self._workspace, draft.name, self._resolver.resolve(draft.body)))
+        sent = draft.body["properties"]["properties"]
+        _require_content(job, sent[CONTENT])
+        # Only now, so that the nodes go straight to this job.
+        for cluster in {part.cluster for part in draft.plan.parts}:
+            self._release(cluster)
+        return job, job.properties.get(_SUBMISSION) == sent.get(_SUBMISSION)
+
+    def schedule(self, draft: Draft) -> Schedule:
+        """Upload what is missing, and create or update the schedule."""
+        return self._patiently(lambda: put_schedule(self._workspace, draft.name, self._resolver.resolve(draft.body)))
+
+    def _prepare(self, spec: Spec, name: str | None, properties: Mapping[str, str]) -> Draft:
+        workspace, new_name = self._workspace, name is None and "name" not in spec.data
+        name = job_name(spec, name)
+        # Each is a round trip or more, and none needs another's answer.
+        ahead = start(self._resolver.look_up, render(spec, workspace.platform, name))
+        content, committed = start(self.content_id, spec), start(with_commit, spec)
+        earlier = start(lambda: None if new_name or spec.kind == "schedule" else find_job(workspace, name))
+        start(self._survey.placeholders)
+        inspection = Inspection(self._survey, spec, name, new_name=new_name)
+        if existing := earlier.result():
+            _require_content(existing, content.result())
+        warnings = [] if existing else refuse(inspection.problems)
+        ahead.result()
+        expanded = expand(committed.result(), name, workspace.platform, inspection.facts)
+        body = render(expanded, workspace.platform, name)
+        marks = {CONTENT: content.result(), **properties}
+        if spec.kind != "schedule":
+            marks |= {key: value for state in inspection.clusters.values() for key, value in state.stamp().items()}
+            marks |= {} if new_name else {_SUBMISSION: uuid.uuid4().hex}
+        body["properties"]["properties"] = (body["properties"].get("properties") or {}) | marks
+        warnings += [problem for problem in expanded.warnings if problem not in spec.warnings]
+        return Draft(
+            name=name, body=body, plan=plan(spec, expanded, inspection.facts), warnings=warnings, existing=existing
+        )
+
+    def _version_at(self, uri: str) -> str | None:
+        try:
+            resolved = self._survey.data(uri)
+        except GpuyardError:
+            return None  # The checks say what is wrong.
+        return f"{resolved.uri} {resolved.pack}" if resolved else None
+
+    def _forget(self) -> None:
+        self._survey = Survey(self._workspace)
+        self._resolver = Resolver(self._survey, self._notify)
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        return wait_for_role(self._workspace, step, self._forget, self._notify)
+
+    @once
+    def _release(self, cluster: str | None) -> None:
+        try:
+            for placeholder in self._survey.placeholders():
+                if placeholder.cluster == cluster:
+                    request_cancel(self._workspace, placeholder)
+                    self._notify(f"took over the warm nodes of {cluster}")
+        except ServiceError as error:
+            self._notify(f"could not look for warm nodes on {cluster}: {error.problems[0].message}")
+
+
+def submit(workspace: Workspace, spec: Spec, *, name: str | None = None, notify: Notify = silent) -> Job:
+    """Check the job against the platform, upload what it needs and start it.
+
+    Submitting the same content under the same name again returns the job that is there.
+    """
+    if spec.kind == "schedule":
+        raise InputError(f"{spec.path} is a schedule, not a job", "use `schedule` for it")
+    submitter = Submitter(workspace, notify)
+    return submitter.start(_announce(submitter.prepare(spec, name), notify))[0]
+
+
+def schedule(workspace: Workspace, spec: Spec, *, name: str | None = None, notify: Notify = silent) -> Schedule:
+    """Check a schedule's job, upload what it needs, and create or update the schedule."""
+    if spec.kind != "schedule":
+        raise InputError(f"{spec.path} is a job, not a schedule", "use `submit` for it")
+    submitter = Submitter(workspace, notify)
+    return submitter.schedule(_announce(submitter.prepare(spec, name), notify))
+
+
+def _announce(draft: Draft, notify: Notify) -> Draft:
+    for warning in draft.warnings:
+        notify(str(warning))
+    return draft
+
+
+def _input_uris(spec: Spec) -> list[str]:
+    inputs = (item for scope in spec.scopes() for item in (scope.job.get("inputs") or {}).values())
+    return sorted(
+        {item["path"] for item in inputs if isinstance(item, dict) and is_datastore_uri(item.get("path", ""))}
+    )
+
+
+def _require_content(job: Job, content: str) -> None:
+    if job.properties.get(CONTENT) != content:
+        raise InputError(f"another job is named {job.name} ({job.status})", "give this one a new name with --name")

@@ -1,0 +1,141 @@
+import json
+import signal
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from jobs.cloud.rest import Rest
+from jobs.clusters.warmth import placeholders, release
+from jobs.problems import InputError, ServiceError
+from jobs.submission.submit import Submitter, submit
+from jobs.tracking.job import cancel, find_job, get_job, list_jobs
+from tests.submission.support import finish, writes
+from tests.support.waiting import until
+
+
+def test_run_shows_the_plan_streams_the_log_and_downloads_the_model(cloud, write):
+    file = write(
+        {"src/t.py": "print('training'); open('outputs/model.txt', 'w').write('weights')"},
+        code="src",
+        command="python t.py",
+        compute="azureml:gpu",
+        limits={"timeout": 7200},
+    )
+
+    result = cloud.gpuyard("run", "job.yml", "--name", "whole", cwd=file.parent)
+
+    assert "gpu: 1 x Standard_NC4as_T4_v3, 1 T4 GPU; about 1.00 USD an hour; time limit 2h" in result.stderr
+    assert "at most 2.00 USD" in result.stderr
+    assert "training\n" in result.stdout
+    assert (file.parent / "runs/whole/outputs/model.txt").read_text() == "weights"
+
+
+def test_run_of_a_failing_job_exits_1_with_its_log_and_only_json_on_stdout(cloud, write):
+    file = write(command="echo broken; exit 7")
+
+    result = cloud.gpuyard("run", "job.yml", "--to", "out", "--json", cwd=file.parent, check=1)
+
+    assert json.loads(result.stdout)["status"] == "Failed"
+    assert "broken" in (file.parent / "out/user_logs/std_log.txt").read_text()
+
+
+def test_ctrl_c_leaves_the_job_running(cloud, workspace, write):
+    process = cloud.start("run", "job.yml", "--name", "detached", cwd=write(command="echo up; sleep 600").parent)
+    assert any(line == "up\n" for line in process.stdout)
+
+    process.send_signal(signal.SIGINT)
+
+    assert process.wait(120) == 4
+    assert get_job(workspace, "detached").status == "Running"
+    cancel(workspace, "detached")
+
+
+def test_a_dry_run_plans_and_starts_nothing_and_submit_prints_name_and_status(cloud, workspace, write):
+    folder = write(name="planned", limits={"timeout": 1800}).parent
+
+    planned = json.loads(cloud.gpuyard("submit", "job.yml", "--dry-run", "--json", cwd=folder).stdout)
+    assert planned["plan"]["highest_cost"] == pytest.approx(0.1)
+    assert find_job(workspace, "planned") is None
+
+    submitted = json.loads(cloud.gpuyard("submit", "job.yml", "--json", cwd=folder).stdout)
+    assert (submitted["name"], submitted["status"]) == ("planned", "Starting")
+
+
+def test_a_name_is_one_job_for_the_same_content_and_refused_for_other_content(workspace, spec, requests):
+    first = submit(workspace, spec({"src/a": "1"}, code="src"), name="only-once")
+    requests.clear()
+
+    again = submit(workspace, spec({"src/a": "1"}, code="src"), name="only-once")
+    with pytest.raises(InputError, match="another job is named only-once"):
+        submit(workspace, spec({"src/a": "changed"}, code="src"), name="only-once")
+
+    assert again.created == first.created
+    assert writes(requests) == []
+
+
+def test_of_rivals_for_one_name_exactly_one_creates_the_job(workspace, spec):
+    job = spec({"src/a": uuid.uuid4().hex}, code="src")
+    rivals = [Submitter(workspace) for _ in range(3)]
+    drafts = [rival.prepare(job, "contested") for rival in rivals]
+
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(Submitter.start, rivals, drafts))
+
+    assert sorted(created for _, created in results) == [False, False, True]
+
+
+def test_lost_replies_start_no_second_job(cloud, workspace, spec):
+    job = spec(experiment_name="lossy")
+
+    with cloud.switches(cut=0.3):
+        names = {submit(workspace, job).name for _ in range(4)}
+
+    assert {job.name for job in list_jobs(workspace, experiment="lossy")} == names
+
+
+def test_when_the_network_dies_after_the_request_the_advice_finds_the_job(workspace, spec, monkeypatch):
+    job, send, dead = spec(experiment_name="dropped"), Rest.send, []
+
+    def dying(self, method, path, *arguments, **options):
+        reply = None if dead else send(self, method, path, *arguments, **options)
+        if dead or (method == "PUT" and path.startswith("jobs/")):
+            dead.append(path)
+            raise ServiceError("no answer")
+        return reply
+
+    with monkeypatch.context() as patch, pytest.raises(ServiceError, match="may have started") as raised:
+        patch.setattr(Rest, "send", dying)
+        submit(workspace, job)
+    name = raised.value.problems[0].fix.split("`")[1].removeprefix("--name ")
+
+    assert [submit(workspace, job, name=name).name] == [job.name for job in list_jobs(workspace, experiment="dropped")]
+
+
+def test_a_schedule_is_created_then_updated_and_cannot_be_run(cloud, workspace, write):
+    job = {"type": "command", "command": "true", "code": "src", "compute": "azureml:cpu", "environment": {"image": "u"}}
+    trigger = {"type": "cron", "expression": "0 3 29 2 *"}
+    folder = write({"src/a": "1"}, whole={"name": "nightly", "trigger": trigger, "create_job": job}).parent
+
+    created = cloud.gpuyard("submit", "job.yml", "--json", cwd=folder)
+    updated = cloud.gpuyard("submit", "job.yml", "--json", "--set", "is_enabled=false", cwd=folder)
+
+    assert [json.loads(result.stdout)["status"] for result in (created, updated)] == ["Enabled", "Disabled"]
+    assert workspace.get("schedules/nightly")["properties"]["provisioningState"] == "Succeeded"
+    assert "use `gpuyard submit`" in cloud.gpuyard("run", "job.yml", cwd=folder, check=2).stderr
+
+
+def test_keep_warm_holds_the_nodes_until_the_next_job_takes_them(cloud, workspace, write, spec):
+    keys = {"compute": "azureml:gpu", "resources": {"instance_count": 2}}
+    cloud.gpuyard("run", "job.yml", "--keep-warm", "10m", cwd=write(**keys).parent)
+    try:
+        [placeholder] = placeholders(workspace, "gpu")
+        until(lambda: get_job(workspace, placeholder.name).status == "Running")
+
+        submit(workspace, spec(compute="azureml:cpu"))
+        assert get_job(workspace, placeholder.name).status == "Running"
+
+        assert finish(workspace, submit(workspace, spec(**keys))).succeeded
+        assert get_job(workspace, placeholder.name).status == "Canceled"
+    finally:
+        release(workspace, "gpu")
