@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jobs.cloud.endpoints import ARM_SCOPE, LOCAL_SUBSCRIPTION
 from jobs.cloud.workspace import Workspace
+from jobs.clusters.state import TORN_DOWN_FIX, list_clusters, torn_down
 from jobs.doctor import roles
 from jobs.doctor.quota import check_quota
 from jobs.doctor.subject import Demand, Subject, find_subject
@@ -45,7 +46,7 @@ def examine(stack: str | None) -> Iterator[Verdict]:
     yield Verdict("sign-in", "ok", f"{name} ({caller}) in subscription {subscription.rpartition('/')[2]}")
     deployed = subject.platform is not None
     yield from _trying("providers", _check_providers(cloud, subscription, subject), deployed)
-    yield from _trying("quota", _check_quota(cloud, subject), deployed)
+    yield from _trying("quota", _check_clusters(cloud, subject), deployed)
     yield from _trying("roles", roles.check_deploying(cloud, subscription, caller, deployed=deployed), deployed)
     if deployed:
         yield from _trying("roles", roles.check_working(cloud, caller), deployed=False)
@@ -89,19 +90,15 @@ def _check_providers(cloud: Workspace, subscription: str, subject: Subject) -> I
         yield Verdict("providers", "ok", f"all {len(namespaces)} resource providers are registered")
 
 
-def _check_quota(cloud: Workspace, subject: Subject) -> Iterator[Verdict]:
-    deployed = {}
-    # The live clusters, not the outputs: those still list clusters after a teardown.
-    for compute in cloud.pages("computes") if subject.platform else ():
-        if compute["properties"]["computeType"] == "AmlCompute":
-            nodes = compute["properties"]["properties"]
-            spot = nodes["vmPriority"] == "LowPriority"
-            deployed[compute["name"]] = Demand(nodes["vmSize"], nodes["scaleSettings"]["maxNodeCount"], spot)
+def _check_clusters(cloud: Workspace, subject: Subject) -> Iterator[Verdict]:
+    live = list_clusters(cloud) if subject.platform else []
+    deployed = {cluster.name: Demand(cluster.size, cluster.max_nodes, cluster.spot) for cluster in live}
+    if missing := torn_down(cloud, list(deployed)):
+        yield Verdict("stack", "warning", f"torn down: {', '.join(missing)}", TORN_DOWN_FIX)
+    # The next `up` removes the clusters that are no longer in config, unless they are someone else's.
+    staying = {} if cloud.platform.exhaustive else deployed
     if subject.platform or subject.location:
-        wanted = subject.clusters
-        yield from check_quota(
-            cloud, wanted if subject.platform and subject.platform.exhaustive else deployed | wanted, deployed
-        )
+        yield from check_quota(cloud, staying | subject.clusters, deployed)
 
 
 def _trying(check: str, verdicts: Iterable[Verdict], deployed: bool) -> Iterator[Verdict]:

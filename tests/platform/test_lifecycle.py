@@ -50,6 +50,7 @@ def test_a_teardown_stops_the_clusters_and_nothing_else(project, cloud):
     assert [item["id"] for item in before if read(cloud, item["id"])] == [item["id"] for item in staying]
     practitioner = cloud.as_principal(PRACTITIONER)
     assert "torn down" in team.gpuyard("submit", job, env=practitioner, check=2).stderr
+    assert "torn down: gpu" in team.gpuyard("doctor", env=practitioner).stdout
     assert pull(team, "data/set", env=practitioner) == "kept"
 
     assert planned(team) == [("create", "Compute", "gpuyard-gpu")]
