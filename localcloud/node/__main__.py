@@ -29,25 +29,31 @@ def main(order_file: Path, result_file: Path) -> None:
     family = Family()
     try:
         if worker := os.fork():
-            _keep(worker)
-        else:
-            os.close(keeper_alive)
-            os.setsid()  # A signal to the keeper's whole group must not take both.
-            family = Family()
-            attempt = Attempt(order, scratch, family)
-            _listen(attempt, keeper_gone)
-            attempt.run().write(result_file)
+            sys.exit(_keep(worker))
+        os.close(keeper_alive)
+        os.setsid()  # A signal to the keeper's whole group must not take both.
+        family = Family()
+        attempt = Attempt(order, scratch, family)
+        _listen(attempt, keeper_gone)
+        attempt.run().write(result_file)
     finally:
         family.kill()
         _remove(scratch)
 
 
-def _keep(worker: int) -> None:
+def _keep(worker: int) -> int:
+    """Returns an exit code: not 0 if the worker crashed, which unlike being killed would happen again."""
+
+    def forward(number: int, _frame: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(worker, number)
+
     for number in SIGNALS:
-        signal.signal(number, lambda received, _frame: os.kill(worker, received))
+        signal.signal(number, forward)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-    os.waitpid(worker, 0)
+    _, status = os.waitpid(worker, 0)
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    return max(0, os.waitstatus_to_exitcode(status))
 
 
 def _listen(attempt: Attempt, keeper_gone: int) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from jobs.problems import GpuyardError
+from jobs.problems import GpuyardError, ServiceError
 from localcloud.home import Home
 from localcloud.node import environments, ranks
 from localcloud.node.family import Family
 from localcloud.node.fetching import Remote, public_ca
-from localcloud.node.launch import MPIRUN_LOG, Launch
+from localcloud.node.launch import Launch
 from localcloud.node.logs import IMAGE_BUILD, RUNTIME, Logs
 from localcloud.node.machine import Machine
 from localcloud.node.mounts import Mount
@@ -40,6 +40,7 @@ class Attempt:
         self._interruptible = False
         self._stopped: Result | None = None
         self._unstored: Result | None = None
+        self._storage_gone = False
         self._over = threading.Event()
         self._threads: list[threading.Thread] = []
         self._explained_in = RUNTIME
@@ -94,21 +95,19 @@ class Attempt:
         self._certificates.write_bytes(self._home.ca.read_bytes() + b"\n" + public_ca().read_bytes())
         self._staging.stage(order)
 
-        launch = Launch(self._scratch / "ranks", self._logs.folder)
+        launch = Launch(self._scratch / "ranks", self._logs)
         programs = [python.parent, *([open_mpi / "bin"] if open_mpi else [])]
         planned = ranks.plan(order)
         for rank in planned:
             machine = self._machines[rank.node]
             defaults = machine.image_variables(programs, self._certificates) | ranks.sharing(planned)
             variables = defaults | machine.variables(order) | rank.variables
-            self._logs.begin(rank.log)
             launch.add(rank, machine.command(order), variables, machine.work)
-        if open_mpi:
-            self._logs.begin(MPIRUN_LOG)
         launch.start(open_mpi)
         return launch
 
     def _finalize(self, result: Result) -> Result:
+        self._logs.drain()
         self._over.set()
         for thread in self._threads:
             thread.join()
@@ -117,7 +116,8 @@ class Attempt:
         # A node that is taken away has no time to upload anything; what it had closed on a mount was already safe.
         uploads = [] if result.outcome == "Evicted" else [*self._staging.uploads, self._uploaded("outputs")]
         for step in (self._logs.send, self._flush, *(upload.flush for upload in uploads), self._logs.send):
-            self._try(step)
+            if not self._storage_gone:
+                self._try(step)
         return self._unstored if self._unstored and result.outcome == "Completed" else result
 
     def _flush(self) -> None:
@@ -145,6 +145,7 @@ class Attempt:
         try:
             step()
         except (GpuyardError, OSError, UnicodeError) as error:
+            self._storage_gone |= isinstance(error, ServiceError) and error.status is None
             message = f"could not store the job's files: {error}"
             self._unstored = self._unstored or Result("Failed", message, log=RUNTIME)
             with suppress(OSError):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
+from xml.etree.ElementTree import ParseError
 
 import certifi
 
@@ -59,7 +60,10 @@ def fetch_input(data: Data, folder: Path, ca: Path) -> Path:
     elif url.scheme in ("http", "https") and data.type == "uri_file":
         found = _get(data.uri, _within(folder, unquote(PurePosixPath(url.path).name) or "index"))
     else:
-        found = Remote.at(_public_container(data.uri), public_ca()).fetch(folder)
+        try:
+            found = Remote.at(_public_container(data.uri), public_ca()).fetch(folder)
+        except ParseError:
+            raise InputError(f"{_shown(data.uri)} is not a blob folder", "give a file the type uri_file") from None
     if found is None:
         raise InputError(f"there is nothing at {_shown(data.uri)}")
     if data.type == "uri_file" and found == folder:

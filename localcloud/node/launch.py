@@ -8,15 +8,15 @@ import time
 from pathlib import Path
 
 from localcloud.node import mpi
+from localcloud.node.logs import MPIRUN, Logs
 from localcloud.node.order import Result
 from localcloud.node.ranks import Rank
 
 BASH = "/bin/bash"
-MPIRUN_LOG = "system_logs/mpirun.txt"
 
 
 class Launch:
-    def __init__(self, folder: Path, logs: Path) -> None:
+    def __init__(self, folder: Path, logs: Logs) -> None:
         self._folder = folder
         self._logs = logs
         self._ranks: list[Rank] = []
@@ -29,7 +29,7 @@ class Launch:
 
     def add(self, rank: Rank, command: str, variables: dict[str, str], work: Path) -> None:
         run = ["env", "--", *(f"{name}={value}" for name, value in variables.items()), BASH, "-c", command]
-        log, exits, folder = (shlex.quote(str(path)) for path in (self._logs / rank.log, self._exits, work))
+        log, exits, folder = (shlex.quote(str(path)) for path in (self._logs.pipe(rank.log), self._exits, work))
         script = [
             "exec 2>/dev/null",  # Bash would report a killed rank by quoting it, tokens and all.
             f"cd {folder} && {shlex.join(run)} </dev/null >>{log} 2>&1",
@@ -64,13 +64,13 @@ class Launch:
         if all(rank.number in exits for rank in self._ranks if rank.awaited):
             return Result("Completed")
         if self._under_mpirun and codes[0] is not None:
-            message = f"mpirun exited with code {codes[0]} before its ranks had finished. See {MPIRUN_LOG}."
-            return Result("Failed", message, exit_code=codes[0], log=MPIRUN_LOG)
+            message = f"mpirun exited with code {codes[0]} before its ranks had finished. See {MPIRUN}."
+            return Result("Failed", message, exit_code=codes[0], log=MPIRUN)
         return None
 
     def _spawn(self, command: list[str | Path]) -> subprocess.Popen[bytes]:
         variables = {"PATH": os.defpath, "HOME": str(self._folder), "TMPDIR": str(self._folder)}
-        with (self._logs / MPIRUN_LOG if self._under_mpirun else Path(os.devnull)).open("ab") as log:
+        with (self._logs.pipe(MPIRUN) if self._under_mpirun else Path(os.devnull)).open("ab") as log:
             process = subprocess.Popen(
                 command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
             )

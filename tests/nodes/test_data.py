@@ -129,7 +129,8 @@ class _Public(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         name = "set/../../../escape" if self.path.startswith("/hostile") else "set/iris.csv"
-        body = (self.LISTING.format(name) if "comp=list" in self.path else "5.1,3.5\n").encode()
+        listing = "comp=list" in self.path and "page" not in self.path
+        body = (self.LISTING.format(name) if listing else "5.1,3.5\n").encode()
         self.send_response(404 if "absent" in self.path else 200)
         self.send_header("Content-Length", str(len(body) + ("cut" in self.path)))
         self.end_headers()
@@ -162,7 +163,12 @@ def test_public_files_and_containers_are_fetched(rig, public):
 
 @pytest.mark.parametrize(
     ("type", "path", "cause"),
-    [("uri_file", "absent", "404"), ("uri_file", "cut", "1 bytes early"), ("uri_folder", "hostile/set", "outside")],
+    [
+        ("uri_file", "absent", "404"),
+        ("uri_file", "cut", "1 bytes early"),
+        ("uri_folder", "hostile/set", "outside"),
+        ("uri_folder", "page.csv", "not a blob folder"),
+    ],
 )
 def test_a_bad_public_input_is_explained_without_its_signature(rig, public, type, path, cause):
     data = Data(type=type, mode="Download", uri=f"https://{public}/{path}?sig=hunter2")

@@ -91,3 +91,22 @@ def test_closed_files_on_a_mount_survive_and_half_written_ones_do_not(rig, endin
 
     assert mount.files() == {"closed": "whole\n", "latest": "step 4\n"}
     assert upload.files() == uploaded
+
+
+def test_a_runner_that_crashes_does_not_pass_for_a_lost_node(rig):
+    rig.run("true", nodes=0)
+
+    assert rig.process.returncode > 0
+
+
+def test_a_time_limit_ends_a_submitted_job_and_its_daemons(cloud, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/stubborn.py").write_text(STUBBORN)
+    spec = "{compute: azureml:cpu, environment: {image: none}, code: src, command: python stubborn.py}"
+    (tmp_path / "job.yml").write_text(spec)
+
+    result = cloud.gpuyard("run", "job.yml", "--set", "limits.timeout=5", cwd=tmp_path, check=1)
+
+    pids = [int(line) for line in result.stdout.splitlines() if line.isdigit()]
+    assert len(pids) == 2 and not any(map(alive, pids))
+    assert "Canceled" in result.stderr

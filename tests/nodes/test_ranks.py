@@ -29,7 +29,7 @@ mpi.MPI_Finalize()
 
 def test_a_command_runs_under_bash_in_its_snapshot(rig):
     code = rig.store("code").fill({"pkg/note.txt": "from the snapshot\n"})
-    command = """cat pkg/note.txt; echo to stderr >&2
+    command = """cat pkg/note.txt; echo to stderr >/dev/stderr
         [[ $PWD == $AZUREML_CR_EXECUTION_WORKING_DIR_PATH && $PWD == */exe/wd && -d outputs ]] && echo in place"""
 
     assert rig.complete(command, code=code.place) == "from the snapshot\nto stderr\nin place\n"
