@@ -43,6 +43,7 @@ class Service:
         self.blobs: dict[str, blobs.Blob] = {}
         self.requests: Counter[str] = Counter()
         """Requests by method. Blob requests count apart, as in `blob GET`."""
+        self.blob_bytes_served = 0
 
     def put(self, path: str, properties: dict[str, Any], **more: Any) -> dict[str, Any]:
         """Add or replace a resource. A path with no leading slash is relative to the workspace."""
@@ -115,7 +116,9 @@ class Service:
         by_host = ".blob." in request.host
         if by_host or request.path.startswith(f"/{blobs.ACCOUNT}/"):
             self.requests[f"blob {request.method}"] += 1
-            return await blobs.answer(request, self.blobs, request.path.split("/", 1 if by_host else 2)[-1])
+            response = await blobs.answer(request, self.blobs, request.path.split("/", 1 if by_host else 2)[-1])
+            self.blob_bytes_served += response.content_length or 0
+            return response
         self.requests[request.method] += 1
         return await handler(request)
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from benchmarks.blobs import Blob
+from benchmarks.blobs import ACCOUNT, Blob
 from benchmarks.harness import Table, arguments, measure, run
 from benchmarks.service import WORKSPACE, Service, serve
 
@@ -58,6 +58,17 @@ def holds(folder: Path, files: dict[str, bytes]) -> bool:
     return all((folder / name).read_bytes() == data for name, data in files.items())
 
 
+def follow_large_log(service: Service, table: Table, megabytes: int) -> None:
+    log, file = (b"x" * 99 + b"\n") * 10_000 * megabytes, "user_logs/std_log.txt"
+    service.blobs[f"logs/{file}"] = Blob(log)
+    links = {"logFiles": {file: f"{service.url}/{ACCOUNT}/logs/{file}"}}
+    service.documents[f"/history/v1.0{WORKSPACE}/runs/{JOB}/details"] |= links
+    service.blob_bytes_served = 0
+    timing = run(service.gpuyard("logs", JOB, "--follow", check=lambda out: len(out) == len(log)))
+    share = service.blob_bytes_served / len(log)
+    table.row(f"`logs --follow` of {megabytes} MB", timing, None, f"{share:.4f}x its size moved", "1.1x", share <= 1.1)
+
+
 def main() -> None:
     options = arguments(__doc__)
     job_count, file_count = (100, 40) if options.quick else (1000, 2000)
@@ -91,6 +102,8 @@ def main() -> None:
         # The peer fetches one file after another, so the delay sets its time, and one run of over a minute will do.
         work = f"`download` of {file_count:,} files of 100 KB (one run of the peer)"
         table.add(work, measure(ours, runs=options.runs)[0], run(peer), goal=5)
+
+        follow_large_log(service, table, 5 if options.quick else 500)
 
 
 if __name__ == "__main__":

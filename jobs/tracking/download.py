@@ -52,7 +52,7 @@ def download(
     run = _choose_run(workspace, job, step, unfinished, notify)
     asked = [outputs] if isinstance(outputs, str) else list(outputs)
     folder = Path(to)
-    store = cache(partial(open_store, workspace))
+    store = cache(partial(open_store, workspace, notify=notify))
 
     # Finding named outputs takes several requests in a row, which the first transfer hides.
     with ThreadPoolExecutor(1) as pool:
@@ -93,8 +93,9 @@ def _choose_run(workspace: Workspace, job: Job, step: str | None, unfinished: bo
             notify(f"the best trial is {best}")
             return best
         if state.status == "Completed":
-            raise InputError(f"no trial of {subject} reported the primary metric", "choose a trial with --step")
-        notify(f"{subject} has no best trial, so only its own log comes; choose a trial with --step")
+            fix = f"log it with mlflow.log_metric, or choose one: `gpuyard download {job.name} --trial NAME`"
+            raise InputError(f"no trial of {subject} logged the primary metric, so none is best", fix)
+        notify(f"{subject} has no best trial, so only its own log comes; choose one with --trial")
     return run
 
 

@@ -74,7 +74,7 @@ class LogFinder:
             return []
 
     def _artifacts(self) -> Store:
-        self._store = self._store or open_store(self._workspace, ARTIFACTS)
+        self._store = self._store or open_store(self._workspace, ARTIFACTS, patient=False)
         return self._store
 
     def _read(self, run: Run, file: str, start: int, length: int) -> Piece:

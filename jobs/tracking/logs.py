@@ -94,6 +94,7 @@ class _JobLog:
         self._ready: list[str] = []
         self._steps: dict[str, Run] = {}
         self._ended: set[str] = set()
+        self._early: set[str] = set()
         self._ranks: set[int] = set()
         self.behind: dict[_Source, Reader] = {}
 
@@ -145,11 +146,14 @@ class _JobLog:
 
     def _choose(self, run: Run, origin: str, files: dict[str, Reader]) -> None:
         self._ranks |= {rank for file in files if (rank := rank_of(file)) is not None}
-        user_logs = sum(map(is_user_log, files))
+        # The service's logs, such as the image build's, are for whoever was there before the user's own began.
+        # Those of a sweep's trials would all say the same, so they count only where nothing else will come.
+        is_child = origin and not run.is_parent and self._step is None
+        if not any(map(is_user_log, files)) and (run.finished or not is_child):
+            self._early.add(run.name)
         for file in sorted(files, key=lambda file: (is_user_log(file), rank_of(file) or 0, file)):
             source = _Source(run.name, file, " ".join(filter(None, (origin, self._rank_label(file)))))
-            # The service's logs, such as the image build's, are news only until the user's own begin.
-            wanted = self._rank in (None, rank_of(file)) if is_user_log(file) else not user_logs
+            wanted = self._rank in (None, rank_of(file)) if is_user_log(file) else run.name in self._early
             if wanted and source not in self._tails:
                 self._tails[source] = Tail(partial(self._notify, f"{file} of {origin or run.name} starts over"))
             if source in self._tails:

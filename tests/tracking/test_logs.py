@@ -81,6 +81,14 @@ def test_the_image_build_is_shown_until_the_users_log_begins(service):
     assert list(logs(service.workspace, "job")) == ["epoch 1"]
 
 
+def test_whoever_follows_from_the_start_sees_the_image_build_however_quick_it_is(service):
+    service.job("job", "Preparing")
+    files = {"azureml-logs/20_image_build_log.txt": b"built\n", LOG: b"epoch 1\n"}
+    service.scenes += [lambda: None, lambda: None, lambda: (service.job("job", "Completed"), service.run("job", files))]
+
+    assert list(logs(service.workspace, "job", follow=True)) == ["built", "epoch 1"]
+
+
 def test_following_a_large_log_moves_it_once_in_flat_memory(service, monkeypatch):
     line, count = b"x" * 9999 + b"\n", 8000
     service.grow("job", line * (count // 2), line * (count // 2), line * count)
@@ -165,3 +173,12 @@ def test_a_line_that_never_ends_is_handed_out_in_pieces():
 )
 def test_ranks_are_read_from_file_names(file, rank):
     assert rank_of(f"user_logs/{file}.txt") == rank
+
+
+def test_throttled_failed_and_cut_requests_lose_and_repeat_no_line(cloud, ml):
+    name = ml.submit(ml.command("for n in $(seq 20); do echo line $n; sleep 0.1; done"))
+
+    with cloud.switches(throttle=0.1, fail=0.1, cut=0.1):
+        lines = [line for line in logs(ml.rest, name, follow=True) if line.startswith("line")]
+
+    assert lines == [f"line {n}" for n in range(1, 21)]

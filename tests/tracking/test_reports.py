@@ -13,6 +13,7 @@ from benchmarks.service import REGION, WORKSPACE
 from jobs.cli.times import duration_text, parse_duration
 from jobs.reports.chart import line_chart
 from jobs.reports.compare import compare
+from tests.service.azureml import report, unique
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 
@@ -145,3 +146,24 @@ def test_durations_are_read_as_people_write_them(text, seconds):
 @given(st.integers(0, 10**8))
 def test_a_duration_as_shown_can_be_typed_back(seconds):
     assert parse_duration(duration_text(seconds)) == pytest.approx(seconds, rel=0.05)
+
+
+def test_a_resumed_curve_replaces_the_steps_that_were_lost(ml):
+    first = ml.run(ml.command(report("9", "8", "7") + "; false", properties={"gpuyard.run": (run := unique())}))
+    resumed = report("5", "4").replace("enumerate(sys.argv[1:])", "enumerate(sys.argv[1:], 2)")
+    ml.run(ml.command(resumed, properties={"gpuyard.run": run, "gpuyard.attempt": "2"}))
+
+    [entry] = compare(ml.rest, [first["runId"]], curves=True).entries
+
+    assert entry.curves == {"score": [(0, 9), (1, 8), (2, 5), (3, 4)]}
+
+
+def test_the_best_trial_follows_the_objective_when_the_service_names_none(billed):
+    billed.job("sweep", "Completed", jobType="Sweep", objective={"goal": "minimize", "primaryMetric": "loss"})
+    trials = {"nan": ("Completed", "NaN"), "low": ("Completed", 1), "high": ("Completed", 2), "lost": ("Failed", 0)}
+    billed.history("runs/sweep/children", {"value": [{"runId": k, "status": v[0]} for k, v in trials.items()]})
+    for name, (_, loss) in trials.items():
+        metric = {"name": "loss", "value": [{"data": {"loss": loss}}]}
+        billed.raw.documents[f"/metric/v2.0{WORKSPACE}/runs/{name}/lastvalues"] = {"value": [metric]}
+
+    assert [entry.name for entry in compare(billed.workspace, ["sweep"]).entries if entry.best] == ["low"]
