@@ -86,7 +86,9 @@ class Inspection:
             for side, check in (("inputs", self._find_input), ("outputs", self._find_output)):
                 for name, item in (scope.job.get(side) or {}).items():
                     if isinstance(item, dict) and str(item.get("path")).startswith("azureml:"):
-                        yield Check(item["path"], (*scope.keys, side, name, "path"), partial(check, item))
+                        yield Check(
+                            f"{side[:-1]} {item['path']}", (*scope.keys, side, name, "path"), partial(check, item)
+                        )
 
     def _of_options(self, new_name: bool) -> Iterator[Check]:
         options = self._spec.options

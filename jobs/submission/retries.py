@@ -1,6 +1,7 @@
 """Start the next attempt of a preempted job. All that this needs is on the job itself, so any machine can do it."""
 
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from jobs.cloud.workspace import Workspace
 from jobs.extensions.attempts import FALLBACK, OUT_OF_STARTS, STARTS_VARIABLE
 from jobs.extensions.names import attempt_name
 from jobs.problems import InputError, Notify, silent
+from jobs.submission.parallel import each
 from jobs.submission.sending import put_job, without_nulls
 from jobs.tracking import history
 from jobs.tracking.job import Job, dig, find_job
@@ -15,8 +17,9 @@ from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
 
 # Azure does not document its words for a preemption.
 _PREEMPTION = re.compile(r"pre-?empt|evict", re.IGNORECASE)
-_OWN_EXIT = re.compile(r"exited with (?:status |exit )?code:? (-?\d+)|user process", re.IGNORECASE)
+_OWN_EXIT = re.compile(r"exited with (?:status |exit )?code:? (-?\d+)", re.IGNORECASE)
 _SET_BY_AZURE = re.compile(r"_aml_|_azureml\.|azureml\.(?!git\.)|Process\w+File|ContentSnapshotId|best_|score$")
+_HISTORY_SECONDS = 15
 _COMMON = ("jobType", "computeId", "description", "displayName", "experimentName", "identity", "inputs", "outputs")
 _FIELDS = {
     "command": ("codeId", "command", "distribution", "environmentId", "environmentVariables", "limits", "resources"),
@@ -101,7 +104,15 @@ def _causes(workspace: Workspace, job: Job) -> list[str]:
     if job.kind != "command":
         runs = history.descendants(workspace, job.name).values()
         names = [run.name for run in runs if run.status == "Failed" and not run.is_parent]
-    return [cause_of(history.details(workspace, name).body.get("error")) for name in names]
+    return each(lambda name: cause_of(_error(workspace, name)), names)
+
+
+def _error(workspace: Workspace, name: str) -> Any:
+    """Run history may learn of the end a moment after Resource Manager does."""
+    deadline = time.monotonic() + _HISTORY_SECONDS
+    while not (run := history.details(workspace, name)).finished and time.monotonic() < deadline:
+        time.sleep(1)
+    return run.body.get("error")
 
 
 def _definition(job: Job) -> dict[str, Any]:

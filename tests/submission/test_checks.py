@@ -1,0 +1,159 @@
+"""What is refused before any money is spent or any byte is sent."""
+
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from jobs.cloud.workspace import Workspace
+from jobs.problems import InputError
+from jobs.submission.submit import Submitter, submit
+from tests.submission.support import PYTORCH, SWEEP, pipeline, writes
+
+
+@pytest.fixture
+def refusal(workspace, spec, requests):
+    def refusal(workspace=workspace, **keys):
+        job = spec({"src/new.txt": uuid.uuid4().hex}, code="src", **keys)
+        requests.clear()
+        with pytest.raises(InputError) as raised:
+            submit(workspace, job)
+        assert writes(requests) == []
+        return str(raised.value)
+
+    return refusal
+
+
+@pytest.fixture
+def prepare(workspace, spec):
+    return lambda **keys: Submitter(workspace).prepare(spec(**keys))
+
+
+def test_more_nodes_than_the_live_cluster_has_are_refused_whatever_the_outputs_say(refusal, workspace):
+    clusters = {"gpu": replace(workspace.platform.clusters["gpu"], max_nodes=50)}
+    stale = Workspace(replace(workspace.platform, clusters=clusters), workspace.cloud)
+
+    message = refusal(stale, compute="azureml:gpu", resources={"instance_count": 4})
+
+    assert "job.yml:7:19: this needs 4 nodes, but cluster 'gpu' has at most 2" in message
+
+
+def test_cores_are_checked_against_the_quota_that_applies(cloud, refusal, prepare):
+    two = {"resources": {"instance_count": 2}}
+
+    with cloud.switches(quota={"Standard NCASv3_T4 Family": 100, "lowPriority": 4}):
+        dedicated = refusal(compute="azureml:big", resources={"instance_count": 4})
+        spot = refusal(compute="azureml:spot", **two)
+        assert prepare(compute="azureml:gpu", **two).warnings == []
+
+    assert "needs 256 cores, but the subscription's quota for Standard NCASv3_T4 Family is 100" in dedicated
+    assert "needs 8 cores, but the subscription's quota for spot cores is 4" in spot
+
+
+def test_pytorch_ranks_may_not_share_a_gpu(refusal):
+    message = refusal(compute="azureml:gpu", distribution=PYTORCH | {"process_count_per_instance": 2})
+
+    assert "2 processes on each node would share the 1 GPU of Standard_NC4as_T4_v3" in message
+
+
+@pytest.mark.parametrize(
+    ("keys", "warned"),
+    [
+        ({"distribution": {"type": "pytorch"}}, True),
+        ({}, True),
+        ({"command": "torchrun --nproc-per-node 4 -m timeit"}, False),
+        ({"distribution": PYTORCH | {"process_count_per_instance": 4}}, False),
+    ],
+)
+def test_idle_gpus_get_a_warning_and_the_process_count_stays(prepare, keys, warned):
+    draft = prepare(compute="azureml:big", **keys)
+
+    assert ["3 will sit idle" in warning.message for warning in draft.warnings] == [True] * warned
+    stated = keys.get("distribution", {}).get("process_count_per_instance", 1)
+    assert draft.body["properties"].get("distribution", {}).get("processCountPerInstance", 1) == stated
+
+
+def test_everything_that_is_missing_is_reported_at_once(refusal, workspace):
+    workspace.put("environments/torch/versions/1", {"properties": {"image": "torch"}})
+    paths = {
+        "a": "azureml://datastores/dta/paths/x/",
+        "b": "azureml://datastores/data/paths/nothing/",
+        "c": "azureml:coco@latest",
+    }
+    inputs = {name: {"type": "uri_folder", "path": path} for name, path in paths.items()}
+
+    message = refusal(
+        compute="azureml:gpus", environment="azureml:torch:2", inputs=inputs, gpuyard={"secrets": {"A": "absent"}}
+    )
+
+    for expected in (
+        "no cluster 'gpus'\n  fix: did you mean 'gpu'?",
+        "environment 'torch' has no version 2",
+        "no datastore 'dta'\n  fix: did you mean 'data'?",
+        "datastore 'data' has nothing at 'nothing/'",
+        "no data asset 'coco'",
+        "there is no secret 'absent'",
+    ):
+        assert expected in message
+    assert message.count("job.yml:") == 6
+
+
+def test_a_cluster_that_the_stack_lists_but_is_gone_is_called_torn_down(refusal, workspace):
+    clusters = {"gone": workspace.platform.clusters["gpu"]}
+    emptied = Workspace(replace(workspace.platform, clusters=clusters), workspace.cloud)
+
+    message = refusal(emptied, compute="azureml:gone")
+
+    assert "is torn down" in message and "pulumi up" in message
+
+
+@pytest.mark.parametrize(
+    ("keys", "cost"),
+    [
+        ({"compute": "azureml:gpu", "resources": {"instance_count": 2}, "limits": {"timeout": 5400}}, 3),
+        ({"compute": "azureml:gpu"}, 21 * 24),
+        ({"compute": "azureml:spot", "limits": {"timeout": 3600}, "gpuyard": {"retries": 2}}, 3),
+        ({"whole": SWEEP | {"limits": SWEEP["limits"] | {"trial_timeout": 3600}}}, 3),
+        ({"whole": SWEEP | {"limits": SWEEP["limits"] | {"timeout": 3600}}}, 2),
+        ({"compute": None, "resources": {"instance_type": "Standard_NC4as_T4_v3"}, "limits": {"timeout": 3600}}, 1),
+        ({"compute": None}, None),
+    ],
+)
+def test_the_plan_has_the_most_that_a_job_can_cost(prepare, keys, cost):
+    assert prepare(**keys).plan.highest_cost == pytest.approx(cost)
+
+
+CAP = {"max_cost": 6}
+
+
+@pytest.mark.parametrize(
+    ("keys", "limit", "value"),
+    [
+        ({"compute": "azureml:gpu", "resources": {"instance_count": 2}, "gpuyard": CAP}, "timeout", "PT3H"),
+        ({"compute": "azureml:gpu", "limits": {"timeout": 60}, "gpuyard": CAP}, "timeout", "PT1M"),
+        ({"compute": "azureml:spot", "gpuyard": CAP | {"retries": 2}}, "timeout", "PT2H"),
+        (
+            {"compute": "azureml:cpu", "gpuyard": CAP | {"retries": 1, "fallback_cluster": "gpu"}},
+            "timeout",
+            "PT3H",
+        ),
+        ({"whole": SWEEP | {"gpuyard": CAP | {"retries": 1}}}, "trialTimeout", "PT1H"),
+    ],
+)
+def test_max_cost_becomes_time_limits_at_dedicated_prices(prepare, keys, limit, value):
+    draft = prepare(**keys)
+
+    assert draft.body["properties"]["limits"][limit] == value
+    assert draft.plan.highest_cost <= 6
+
+
+def test_max_cost_is_shared_among_steps(prepare):
+    steps = {"a": {"command": "true"}, "b": {"command": "true", "compute": "azureml:gpu"}}
+
+    draft = prepare(whole=pipeline(steps, gpuyard=CAP))
+
+    assert [step["limits"]["timeout"] for step in draft.body["properties"]["jobs"].values()] == ["PT5H", "PT5H"]
+
+
+def test_max_cost_is_refused_when_the_price_is_unknown(refusal):
+    assert "max_cost cannot be kept" in refusal(compute=None, gpuyard=CAP)

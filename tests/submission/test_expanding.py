@@ -1,0 +1,129 @@
+"""The gpuyard key, offline."""
+
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobs.extensions.expand import expand
+from jobs.extensions.names import job_name
+from jobs.outputs import Cluster, Platform, Store
+from jobs.problems import InputError
+from jobs.spec.loading import load
+from tests.submission.support import ENVIRONMENT, SWEEP
+
+PLATFORM = Platform(
+    stack="dev",
+    workspace_id="/subscriptions/s/resourceGroups/g/providers/Microsoft.MachineLearningServices/workspaces/w",
+    clusters={"cpu": Cluster(size="Standard_D4s_v5", min_nodes=0, max_nodes=2, idle_seconds=60, spot=False)},
+    datastores={"theirs": Store(kind="container", account="a", name="theirs", read_only=True)},
+    exhaustive=True,
+)
+EVERYTHING = {"checkpoints": True, "retries": 2, "setup": "echo ready # done", "secrets": {"KEY": "key"}}
+JOB = {"type": "command", "command": "true", "compute": "azureml:cpu", "environment": ENVIRONMENT}
+SCHEDULE = {"name": "nightly", "trigger": {"type": "cron", "expression": "0 3 * * *"}, "create_job": JOB}
+
+
+@pytest.mark.parametrize("whole", [JOB, SWEEP], ids=["command", "sweep"])
+def test_the_expanded_file_is_plain_azure_ml_that_microsofts_client_loads(gpuyard, write, whole):
+    from azure.ai.ml import load_job
+
+    file = write(whole=whole | {"gpuyard": EVERYTHING})
+    file.write_text(gpuyard("render", file, "--format", "yaml", "--name", "r1").stdout)
+
+    job = load_job(file)
+
+    assert "gpuyard" not in yaml.safe_load(file.read_text())
+    assert job.outputs["gpuyard_checkpoints"].path == "azureml://datastores/workspaceblobstore/paths/checkpoints/r1/"
+    assert load(file).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "counts"),
+    [
+        ({}, True),
+        ({"RANK": "1"}, False),
+        ({"OMPI_COMM_WORLD_RANK": "0"}, True),
+        ({"OMPI_COMM_WORLD_RANK": "10"}, False),
+        ({"TF_CONFIG": '{"cluster": {"ps": []}, "task": {"type": "worker", "index": 0}}'}, True),
+        ({"TF_CONFIG": '{"task":{"type":"worker","index":1}}'}, False),
+        ({"TF_CONFIG": '{"task": {"type": "ps", "index": 0}}'}, False),
+    ],
+)
+def test_one_process_counts_the_starts_and_stops_the_one_too_many(spec, tmp_path, variables, counts):
+    data = expand(spec(gpuyard={"retries": 1}), "r1").data
+    command = data["command"].replace("${{outputs.gpuyard_starts}}", str(tmp_path / "the starts"))
+    environment = data["environment_variables"] | variables
+
+    codes = [subprocess.run(["/bin/bash", "-c", command], env=environment).returncode for _ in range(3)]
+
+    assert codes == [0, 0, 213 if counts else 0]
+
+
+def test_steps_that_share_a_component_each_get_one_prelude_and_their_own_folder(write):
+    component = yaml.safe_dump({"name": "c", "type": "command", "command": "true", "environment": ENVIRONMENT})
+    steps = {name: {"type": "command", "component": "c.yml", "compute": "azureml:cpu"} for name in "ab"}
+    file = write({"c.yml": component}, whole={"type": "pipeline", "jobs": steps, "gpuyard": {"checkpoints": True}})
+
+    expanded = expand(load(file), "r1").data["jobs"]
+
+    for name, step in expanded.items():
+        assert step["component"]["command"].count("export GPUYARD_CHECKPOINTS") == 1
+        assert step["outputs"]["gpuyard_checkpoints"]["path"].endswith(f"/checkpoints/r1/{name}/")
+
+
+def test_each_job_of_a_schedule_gets_its_own_checkpoints(spec):
+    job = expand(spec(whole=SCHEDULE | {"gpuyard": {"checkpoints": True}}), "nightly").data["create_job"]
+
+    assert job["outputs"]["gpuyard_checkpoints"]["path"].endswith("/checkpoints/nightly/${{name}}/")
+
+
+@pytest.mark.parametrize(
+    ("whole", "options", "cause"),
+    [
+        (JOB, {"fallback_cluster": "cpu"}, "only a retry runs on the fallback cluster"),
+        (JOB, {"retries": 1, "fallback_cluster": "cpus"}, "did you mean 'cpu'"),
+        (JOB, {"checkpoints": "theirs"}, "is read-only"),
+        (JOB, {"checkpoints": "their"}, "did you mean 'theirs'"),
+        (JOB, {"secrets": {"A": "a"}}, "has no vault for secrets"),
+        (JOB | {"compute": None}, {"secrets": {"A": "a"}}, "serverless"),
+        (SCHEDULE, {"retries": 1}, "a schedule cannot have retries"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_with_their_place(spec, whole, options, cause):
+    with pytest.raises(InputError, match=cause) as raised:
+        expand(spec(whole=whole | {"gpuyard": options}), "r1", PLATFORM)
+
+    assert all(problem.where.line for problem in raised.value.problems)
+
+
+def test_offline_a_cost_cap_is_not_dropped_silently(spec):
+    [warning] = expand(spec(gpuyard={"max_cost": 5}), "r1").warnings
+
+    assert "only at submission" in warning.message
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    file = tmp_path_factory.mktemp("plain") / "job.yml"
+    file.write_text(yaml.safe_dump(JOB))
+    return load(file)
+
+
+@given(st.text(st.characters(exclude_characters="/\0"), max_size=300))
+def test_any_file_name_gives_a_valid_new_job_name(plain, stem):
+    named = replace(plain, path=Path(f"/{stem}.yml"))
+
+    assert re.fullmatch(r"[a-z0-9][a-z0-9-]{0,40}", job_name(named))
+    assert job_name(named) != job_name(named)
+
+
+@pytest.mark.parametrize("name", ["", "-a", "a/b", "a b", "é", "a\n", "a" * 256])
+def test_a_name_that_azure_would_refuse_is_refused_here(plain, name):
+    with pytest.raises(InputError, match="cannot be a name"):
+        job_name(plain, name)

@@ -1,0 +1,180 @@
+"""Preemption, under both things that Azure may do about it: requeue the job, or fail it."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from jobs.data.stores import open_store
+from jobs.problems import InputError
+from jobs.submission.retries import cause_of, next_attempt, retry_due
+from jobs.submission.submit import submit
+from jobs.tracking.job import attempts, get_job
+from jobs.tracking.waiting import wait
+from tests.submission.support import ENVIRONMENT, PYTORCH, SWEEP, finish, output, pipeline
+from tests.support.bicep import violations
+from tests.support.waiting import until
+
+TRAIN = {"src/train.py": Path(__file__).with_name("train.py").read_text()}
+# Waits for its eviction on each of its first $WAITS starts.
+STUBBORN = """\
+n=$(ls "$GPUYARD_CHECKPOINTS" | wc -l); sleep 1; echo > "$GPUYARD_CHECKPOINTS/$n"
+if ((n < WAITS)); then sleep 600; fi; echo "finished on start $n"
+"""
+BEHAVIOURS = pytest.mark.parametrize("behaviour", ["requeue", "fail"])
+
+
+@pytest.fixture
+def stored(workspace):
+    return lambda prefix: [entry.name for entry in open_store(workspace, "workspaceblobstore").list(prefix)]
+
+
+@pytest.fixture
+def evict(cloud, stored):
+    def evict(job, after):
+        """Take a node once the run has saved a file of that name."""
+        run = job.properties.get("gpuyard.run", job.name)
+        until(lambda: any(name.endswith(f"/{after}") for name in stored(f"checkpoints/{run}/")))
+        cloud.gpuyard("local", "evict", "--job", job.name)
+
+    return evict
+
+
+def training(spec, pause_at, **options):
+    keys = {"resources": {"instance_count": 2}, "distribution": PYTORCH, "compute": "azureml:spot"}
+    return spec(TRAIN, code="src", command=f"python train.py {pause_at}", gpuyard=options, **keys)
+
+
+def stubborn(spec, waits, **options):
+    keys = {"compute": "azureml:spot", "environment_variables": {"WAITS": waits}}
+    return spec(command=STUBBORN, gpuyard={"checkpoints": True, **options}, **keys)
+
+
+@BEHAVIOURS
+def test_an_evicted_run_ends_with_the_weights_of_an_undisturbed_one(cloud, workspace, spec, evict, behaviour):
+    undisturbed = output(workspace, submit(workspace, training(spec, 0, checkpoints=True)))
+    assert "resuming at 0" in undisturbed
+
+    with cloud.switches(preemption=behaviour):
+        job = submit(workspace, training(spec, 7, checkpoints=True, retries=2))
+        evict(job, after="5.done")
+        last = json.loads(cloud.gpuyard("wait", job.name, "--json").stdout)
+
+    log = output(workspace, get_job(workspace, last["name"]))
+    assert "gpuyard: start 2 of this run\nresuming at 5" in log
+    assert log.splitlines()[-1] == undisturbed.splitlines()[-1]
+    expected = {"requeue": ["Completed"], "fail": ["Failed", "Completed"]}[behaviour]
+    assert [attempt.status for attempt in attempts(workspace, get_job(workspace, job.name))] == expected
+
+
+@BEHAVIOURS
+def test_retries_run_out(cloud, workspace, spec, evict, behaviour):
+    with cloud.switches(preemption=behaviour):
+        job = first = submit(workspace, stubborn(spec, 9, retries=1))
+        evict(job, after="0")
+        if behaviour == "fail":
+            job = next_attempt(workspace, wait(workspace, job.name))
+        evict(job, after="1")
+        notes = []
+        last = wait(workspace, first.name, successor=next_attempt, notify=notes.append, timeout=240)
+
+    assert (last.name, last.status) == (job.name, "Failed")
+    assert f"{job.name} was preempted and has no retries left" in notes
+
+
+@BEHAVIOURS
+def test_the_last_retry_runs_on_the_fallback_cluster(cloud, workspace, spec, evict, behaviour):
+    with cloud.switches(preemption=behaviour):
+        job = submit(workspace, stubborn(spec, 1, retries=1, fallback_cluster="gpu"))
+        evict(job, after="0")
+        last = finish(workspace, job)
+
+    assert (last.cluster, last.attempt) == ("gpu", 2)
+    assert output(workspace, last).endswith("finished on start 1")
+
+
+def test_watchers_on_several_machines_start_one_attempt_between_them(cloud, workspace, spec, evict, requests, shared):
+    with cloud.switches(preemption="fail"):
+        job = submit(workspace, stubborn(spec, 1, retries=3))
+        evict(job, after="0")
+        failed = wait(workspace, job.name)
+    assert retry_due(workspace, failed)
+
+    with ThreadPoolExecutor() as pool:
+        names = {job.name for job in pool.map(lambda _: next_attempt(cloud.workspace, failed), range(3))}
+
+    assert names == {f"{job.name}-attempt2"}
+    assert not retry_due(workspace, failed)
+    bodies = [body for method, path, body, _ in requests if method == "PUT" and path.startswith("jobs/")]
+    kind = "Microsoft.MachineLearningServices/workspaces/jobs"
+    assert [violations(shared, kind, "2025-12-01", body) for body in (bodies[0], bodies[-1])] == [[], []]
+
+
+def test_a_scripts_own_error_is_not_retried_and_its_checkpoints_can_be_resumed_on_purpose(workspace, spec):
+    command = 'echo saved > "$GPUYARD_CHECKPOINTS/a"; echo "the node was preempted" >&2; exit 1'
+    job = submit(workspace, spec(command=command, gpuyard={"checkpoints": "data", "retries": 3}))
+
+    assert (finish(workspace, job).name, len(attempts(workspace, job))) == (job.name, 1)
+
+    options = {"checkpoints": "data", "resume": job.name}
+    resumed = submit(workspace, spec(command='cat "$GPUYARD_CHECKPOINTS/a"', gpuyard=options))
+    assert output(workspace, resumed).endswith("saved")
+
+
+def test_a_run_does_not_inherit_checkpoints_that_were_left_under_its_name(workspace, spec):
+    open_store(workspace, "data").put("checkpoints/reborn/5.done", b"")
+
+    with pytest.raises(InputError, match="an earlier run named 'reborn' left checkpoints"):
+        submit(workspace, spec(gpuyard={"checkpoints": "data"}), name="reborn")
+    with pytest.raises(InputError, match="run 'never' left no checkpoints"):
+        submit(workspace, spec(gpuyard={"resume": "never"}))
+
+
+def test_each_trial_has_its_own_folder_and_finds_it_again_in_the_next_attempt(cloud, workspace, spec, evict, stored):
+    command = 'cd "$GPUYARD_CHECKPOINTS"; lr=${{search_space.lr}}; [ -e $lr ] && exec touch again; touch $lr; '
+    trial = {"command": command + "[ $lr = 1 ] || sleep 600", "environment": ENVIRONMENT}
+    keys = {"trial": trial, "search_space": {"lr": {"type": "choice", "values": [1, 2]}}, "compute": "azureml:spot"}
+    keys |= {"limits": {"max_total_trials": 2, "max_concurrent_trials": 1}}
+
+    with cloud.switches(preemption="fail"):
+        job = submit(workspace, spec(whole=SWEEP | keys | {"gpuyard": {"checkpoints": True, "retries": 1}}))
+        evict(job, after="2")
+        last = finish(workspace, job)
+
+    assert (last.attempt, last.status) == (2, "Completed")
+    folders = {}
+    for name in stored(f"checkpoints/{job.name}/"):
+        if name.count("/") == 3 and not name.endswith("/"):
+            folders.setdefault(name.split("/")[2], []).append(name.split("/")[3])
+    assert sorted(folders.values()) == [["1", "again"], ["2", "again"]]
+
+
+def test_a_pipelines_step_resumes_in_its_own_folder(cloud, workspace, spec, evict, stored):
+    steps = {
+        "quick": {"command": 'touch "$GPUYARD_CHECKPOINTS/other"'},
+        "slow": {"command": STUBBORN, "compute": "azureml:spot", "environment_variables": {"WAITS": 1}},
+    }
+
+    with cloud.switches(preemption="fail"):
+        job = submit(workspace, spec(whole=pipeline(steps, gpuyard={"checkpoints": True, "retries": 1})))
+        until(lambda: stored(f"checkpoints/{job.name}/slow/") and stored(f"checkpoints/{job.name}/quick/"))
+        cloud.gpuyard("local", "evict", "spot")
+        last = finish(workspace, job)
+
+    assert output(workspace, last, step="slow").endswith("finished on start 1")
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ({"error": {"code": "UserError", "message": "The low priority node was pre-empted."}}, "preempted"),
+        ({"error": {"code": "ServiceError", "message": None, "innerError": {"code": "SpotEviction"}}}, "preempted"),
+        ({"error": {"message": "User process 'python' exited with status code 1. Error: cache evicted"}}, "own"),
+        ({"error": {"message": "User process 'bash' exited with status code 213."}}, "out of starts"),
+        ({"error": {"code": "UserError", "message": "The image could not be built."}}, "own"),
+        (None, "own"),
+    ],
+)
+def test_only_azures_own_words_count_as_a_preemption(error, cause):
+    assert cause_of(error) == cause
