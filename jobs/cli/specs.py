@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,8 +76,7 @@ def validate(
     names, overrides = _split(words, named, overrides)
     if not names:
         raise click.UsageError("give a job file or a folder")
-    platform = _platform(stack)
-    results = {file: _problems(file, overrides, platform) for file in _job_files(names, skip_others)}
+    results = dict(_check_each(_job_files(names, skip_others), overrides, _platform(stack)))
     bad = [file for file, problems in results.items() if not all(problem.warning for problem in problems)]
     if as_json:
         show_json(
@@ -164,14 +163,18 @@ def _job_files(names: Sequence[str], skip_others: bool) -> Iterator[str]:
             yield name
 
 
-def _problems(file: str, overrides: Sequence[str], platform: Platform | None) -> list[Problem]:
+def _check_each(
+    files: Iterable[str], overrides: Sequence[str], platform: Platform | None
+) -> Iterator[tuple[str, list[Problem]]]:
     from jobs.spec.loading import load
 
-    try:
-        spec = load(file, overrides, platform)
-        return _expand(spec, spec.data.get("name", "job"), platform).warnings
-    except InputError as error:
-        return error.problems
+    snapshots: dict[Any, Any] = {}
+    for file in files:
+        try:
+            spec = load(file, overrides, platform, snapshots=snapshots)
+            yield file, _expand(spec, spec.data.get("name", "job"), platform).warnings
+        except InputError as error:
+            yield file, error.problems
 
 
 def _expand(spec: Spec, name: str, platform: Platform | None) -> Spec:
@@ -184,15 +187,12 @@ def _expand(spec: Spec, name: str, platform: Platform | None) -> Spec:
 
 
 def _show_files(spec: Spec, as_json: bool) -> None:
+    from jobs.spec.paths import shown
     from jobs.spec.snapshot import list_files
 
-    rows = [
-        {"source": str(source), "name": file.name, "bytes": file.size}
-        for source, is_data in spec.uploads().items()
-        for file in list_files(source, data=is_data)
-    ]
+    files = [(source, file) for source, is_data in spec.uploads().items() for file in list_files(source, data=is_data)]
     if as_json:
-        show_json(rows)
+        show_json([{"source": source, "name": file.name, "bytes": file.size} for source, file in files])
     else:
-        show_table(["SOURCE", "FILE", "BYTES"], (list(row.values()) for row in rows))
-        note(f"{len(rows):,} files, {sum(int(str(row['bytes'])) for row in rows):,} bytes")
+        show_table(["FILE", "BYTES"], ((shown(file.path), file.size) for _, file in files))
+        note(f"{len(files):,} files, {sum(file.size for _, file in files):,} bytes")

@@ -102,10 +102,14 @@ def parse(source: bytes, file: str) -> Document:
     if len(source) > MAX_BYTES:
         raise InputError(f"the file is over the limit of {MAX_BYTES:,} bytes", "move data out of it", Location(file))
     builder = _Builder(file, yaml.parse(source, _Parser))
+    if pasted := re.search(rb"^[ -]*+(?:[\w$-]++:)?(?=\xc2\xa0)", source, re.M):
+        where = Location(file, source.count(b"\n", 0, pasted.start()) + 1, len(pasted[0]) + 1)
+        message = "this is a no-break space, as text from a web page has, and YAML reads it as a letter"
+        builder.warnings.append(Problem(message, "type a plain space", where, warning=True))
     try:
         root = builder.document()
     except yaml.MarkedYAMLError as error:
-        raise InputError([_syntax_problem(error, source, file)]) from None
+        raise InputError([*builder.warnings, _syntax_problem(error, source, file)]) from None
     except yaml.reader.ReaderError as error:
         where = Location(file, source.count(b"\n", 0, error.position) + 1)
         raise InputError(f"this is not UTF-8 text: {error.reason}", "save the file as UTF-8", where) from None
@@ -224,6 +228,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Pr
     line = b"".join(source.splitlines()[(where.line or 1) - 1 : where.line])
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and has a higher limit of its own.
         return Problem(_TOO_DEEP, "flatten it", where)
+    if line.startswith(b"```"):
+        return Problem("this is not valid YAML: the line is a Markdown fence", "remove it", where)
     if re.match(rb" *\t", line):
         return Problem("this is not valid YAML: a tab indents the line", "indent with spaces", where)
     context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""

@@ -98,10 +98,6 @@ def service(value: Json) -> Json:
 def early_termination(value: Json | None) -> Json | None:
     if not value:
         return None
-    counts = [
-        "delay_evaluation",
-        "evaluation_interval",
-        *["slack_factor", "slack_amount"] * (value["type"] == "bandit"),
-    ]
+    counts = ["delay_evaluation", "evaluation_interval"] + (["slack_amount"] if value["type"] == "bandit" else [])
     given = {key: item for key, item in value.items() if key != "type"}
     return {"policy_type": pascal(value["type"]), **dict.fromkeys(counts, 0), **given}

@@ -1,7 +1,6 @@
 """What `gpuyard render` prints."""
 
 from copy import deepcopy
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -35,16 +34,16 @@ def plain_yaml(spec: Spec, folder: Path) -> str:
     """The spec as `az ml` takes it. What that reads only from a file of its own is written to `folder`."""
     spec = spec.with_data(deepcopy(spec.data))
     for scope in reversed(list(spec.scopes())):
-        if scope.has_component and scope.body:
-            key = str(scope.body_keys[-1])
-            if scope.kind != "command":
-                scope.job[key] = _save({"name": "component"} | scope.body, folder)
+        if scope.has_component and scope.body and scope.kind != "command":
+            scope.job[str(scope.body_keys[-1])] = _save({"name": "component"} | scope.body, folder)
     if isinstance(job := spec.data.get("create_job"), dict) and "job" not in job:
         spec.data["create_job"] = _save(job, folder)
     return yamlfile.dump(spec.data)
 
 
 def _save(data: dict[str, Any], folder: Path) -> str:
+    from hashlib import sha256  # Loads OpenSSL, which a plain `render` can do without.
+
     content = yamlfile.dump(data).encode()
     file = folder / f"{sha256(content).hexdigest()[:16]}.yml"
     folder.mkdir(parents=True, exist_ok=True)

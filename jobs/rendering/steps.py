@@ -27,7 +27,7 @@ def _step(name: str, scope: Scope, assets: Assets) -> Json:
         "name": name,
         "type": scope.kind,
         **{key: job.get(key) for key in ("display_name", "comment", "tags", "properties")},
-        "environment_variables": (scope.body.get("environment_variables", {}) | job.get("environment_variables", {})),
+        "environment_variables": job.get("environment_variables"),
         "computeId": assets.named("computes", job.get("compute")),
         "inputs": {key: parts.job_input(value, assets) for key, value in inputs.items()},
         "outputs": {key: _output(value, declared.get(key)) for key, value in job.get("outputs", {}).items() if value},
@@ -74,7 +74,7 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
         spec |= present(
             command=body["command"],
             code=_reference(assets.code(body.get("code"))),
-            environment=_reference(assets.environment(scope.job.get("environment") or body["environment"])),
+            environment=_reference(assets.environment(body["environment"])),
             resources=body.get("resources"),
             distribution=body.get("distribution") and parts.with_defaults(body["distribution"]),
             is_deterministic=body.get("is_deterministic", True),

@@ -7,7 +7,7 @@ from typing import Any
 from jobs.documents import yamlfile
 from jobs.documents.yamlfile import Keys
 from jobs.problems import InputError, Problem
-from jobs.spec.paths import exists, is_reference, local_path, missing
+from jobs.spec.paths import exists, is_reference, local_path, missing, shown
 from jobs.spec.sources import Origin, Sources, at
 
 MAX_DEPTH = 10
@@ -86,7 +86,7 @@ class Includer:
         if len(files) > MAX_DEPTH:
             raise InputError(f"files nest past the limit of {MAX_DEPTH} levels", "flatten the pipeline", where)
         try:
-            document = yamlfile.load(_shown(path))
+            document = yamlfile.load(shown(path))
         except InputError as error:
             self.problems += error.problems
             return False
@@ -111,7 +111,3 @@ def _merge(job: dict[str, Any], changes: dict[str, Any], keys: Keys) -> Iterator
         else:
             job[key] = value
             yield (*keys, key)
-
-
-def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -32,11 +32,13 @@ def load(
     platform: Platform | None = None,
     *,
     lenient: bool = False,
+    snapshots: files.Snapshots | None = None,
 ) -> Spec:
     """Raises InputError with all the problems that are found. Needs no network.
 
     `overrides` are `KEY=VALUE` texts, as for `--set`, or a mapping. With `platform`, clusters and datastores are
-    checked too. With `lenient`, a fault among the files to be uploaded is only a warning.
+    checked too. With `lenient`, a fault among the files to be uploaded is only a warning. Calls that are given
+    the same `snapshots`, at first an empty dict, list each code folder only once.
     """
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={value}" for key, value in overrides.items()]
@@ -56,7 +58,8 @@ def load(
         spec = Spec(file, "schedule" if is_schedule else data.get("type", "command"), data, options, [], sources)
         # Where a key is wrong, the mapping that holds it may seem to lack one. That is the same problem.
         echoes = {sources.locate(*keys[:-1]) for keys in faults[:MAX_PROBLEMS]}
-        problems += _first(problem for problem in _check(spec, platform, lenient) if problem.where not in echoes)
+        checked = _check(spec, platform, lenient, {} if snapshots is None else snapshots)
+        problems += _first(problem for problem in checked if problem.where not in echoes)
     warnings = refuse(sorted(map(_brief, problems), key=lambda problem: _order(problem, document.file)))
     return replace(spec, warnings=warnings)
 
@@ -88,8 +91,8 @@ def _conform(data: Any, sources: Sources) -> tuple[list[Keys], list[Problem]]:
         harmless = key != "gpuyard" and not sources.of((*above, key)).option
         fix = "move it to the top of the job file" if key == "gpuyard" else suggest(str(key), known)
         problems.append(Problem(f"unknown key {key!r} in {schema.dotted(above)}", fix, where, harmless))
-        if key in JOB_KEYS:
-            # It means something elsewhere, and nothing has checked its shape.
+        # Steps and settings pass such keys on, but not one that means something elsewhere: its shape is unchecked.
+        if key in JOB_KEYS or not (above[-1] == "settings" or above[-2:-1] == ["jobs"]):
             at(data, tuple(above)).pop(key, None)
     return conformer.faults, problems
 
@@ -116,14 +119,14 @@ def _prune(data: dict[str, Any], faults: list[Keys]) -> None:
                 del parent[keys[-1]]
 
 
-def _check(spec: Spec, platform: Platform | None, lenient: bool) -> Iterator[Problem]:
+def _check(spec: Spec, platform: Platform | None, lenient: bool, snapshots: files.Snapshots) -> Iterator[Problem]:
     yield from normalise(spec)
     yield from references.check(spec, platform)
     yield from pipelines.check(spec)
     yield from settings.check(spec)
     yield from protect_overrides(spec)
     yield from commands.check(spec)
-    yield from (replace(problem, warning=problem.warning or lenient) for problem in files.check(spec))
+    yield from (replace(problem, warning=problem.warning or lenient) for problem in files.check(spec, snapshots))
 
 
 def _brief(problem: Problem) -> Problem:

@@ -53,7 +53,7 @@ class Spec:
         found: dict[Path | None, bool] = {}
         for scope in self.scopes():
             found[self.local(*scope.body_keys, "code")] = False
-            found[self.local(*scope.environment_keys, "build", "path")] = False
+            found[self.local(*scope.body_keys, "environment", "build", "path")] = False
             found |= {self.local(*scope.keys, "inputs", name, "path"): True for name in scope.job.get("inputs", ())}
         return {path: is_data for path, is_data in found.items() if path}
 

@@ -20,6 +20,11 @@ def local_path(text: str, folder: Path) -> Path:
     return Path(os.path.realpath(folder / os.path.expanduser(name)))  # noqa: PTH111 - Path's raises on `~unknown`.
 
 
+def shown(path: Path) -> Path:
+    """As short as it can be without `..`."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 - Path's raises on a name that is too long.
 
@@ -31,4 +36,6 @@ def missing(text: str, path: Path, where: Location) -> Problem:
         fix = ""
     if not fix.startswith("did you mean"):
         fix = "correct the path; a relative one starts from the folder of the job file, not from the current one"
-    return Problem(f"{text} does not exist (looked for {path})", fix, where)
+    return Problem(
+        f"{text} does not exist" + ("" if shown(path) == Path(text) else f" (looked for {shown(path)})"), fix, where
+    )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from jobs.documents.yamlfile import MAX_BYTES, Keys
-from jobs.problems import Problem
+from jobs.problems import InputError, Problem
 from jobs.spec import shell
 from jobs.spec.model import Spec
 from jobs.spec.scopes import BINDING, Scope, bound
@@ -65,7 +65,12 @@ def protect_overrides(spec: Spec) -> Iterator[Problem]:
     input keeps the plain value, for the record.
     """
     for unit in spec.units():
-        for name, (value, sources) in literals(unit).items():
+        values = literals(unit)
+        names = (name.removeprefix("inputs.") for name in PLACEHOLDER.findall(unit.command or ""))
+        if sum(len(values[name].text) for name in names if name in values) > MAX_BYTES:
+            cause = f"with its inputs in their places, the command is over the limit of {MAX_BYTES:,} characters"
+            raise InputError(cause, "pass long values in a file", spec.locate(*unit.command_keys))
+        for name, (value, sources) in values.items():
             overridden = [keys for keys in sources if spec.sources.of(keys).option]
             if shell.is_one_word(value) or not overridden:
                 continue

@@ -41,11 +41,6 @@ class Scope:
         return body if isinstance(body, dict) and "job" not in body else {}
 
     @property
-    def environment_keys(self) -> Keys:
-        """A step's own environment replaces its component's."""
-        return (*(self.keys if "environment" in self.job else self.body_keys), "environment")
-
-    @property
     def has_component(self) -> bool:
         """Whether the body declares its inputs and outputs apart from the values that the job gives."""
         return "component" in self.job or ("trial" in self.job and self.parent is not None)

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from tests.specs import reference
 from tests.specs.helpers import ENVIRONMENT, HELLO, SAMPLES
 
 ROOT = Path(__file__).parents[2]
@@ -111,6 +112,11 @@ def test_an_editor_can_use_the_printed_schema(run):
 
     assert editor.is_valid(yaml.safe_load((SAMPLES / "pipeline-everything.yml").read_bytes()))
     assert not editor.is_valid(yaml.safe_load(HELLO + "gpuyard: {retrys: 1}"))
+
+
+def test_the_key_reference_and_the_published_schema_are_current():
+    for path, text in reference.generated().items():
+        assert path.read_text(encoding="utf-8") == text, "run `python -m tests.specs.reference`"
 
 
 def test_the_pre_commit_hook_checks_job_files_and_no_others(run, write):

@@ -55,6 +55,7 @@ REFUSED = [
     (HELLO + "gpuyard: {retrys: 1}", "3:11", "did you mean 'retries'?"),
     (HELLO + "gpuyard: {setup: 'if true'}", "3:18", "cannot parse"),
     (HELLO + "inputs:\n\tlr: 1", "4:1", "a tab indents the line"),
+    ("```yaml\n" + HELLO, "1:1", "Markdown fence"),
     (HELLO + "description: a: b", "3:15", "needs quotes"),
     (HELLO + "---\ncommand: ls", "4:1", "second YAML document"),
     (HELLO + "tags: !!python/object:os.system {}", "3:7", "is not supported"),
@@ -88,6 +89,8 @@ REFUSED = [
     (SCHEDULE + "trigger: {type: cron, expression: '0 0 * * *', start_time: 1/2/2027}", "3:60", "is not a time"),
 ]
 WARNED = [
+    (HELLO + "description:\n  \xa0a", "4:3", "no-break space"),
+    (pipeline(["a: {component: tool.yml, inputs: {n: 1}, code: src}"]), "5:44", "no effect here"),
     (HELLO + "command: pwd", "3:1", "also set on line 1"),
     (RUN + "echo {inputs.a}\ninputs: {a: 1}", "3:15", "old form"),
     (RUN + ">-\n  python train.py\n    --epochs 3", "5:5", "a command of its own"),
@@ -196,6 +199,7 @@ def alias_bomb(first):
         ("a: " + "[" * 100_000, "64 levels"),
         ("".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)).replace("*a0", "x"), "64 levels"),
         ("a: &a [*a]", "no anchor &a is complete"),
+        (f"{ENVIRONMENT}command: {'${{inputs.a}} ' * 7000}\ninputs: {{a: {'x' * 800_000}}}", "1,000,000 characters"),
         ("#" * 1_000_001, "1,000,000 bytes"),
         (pipeline(["a: {type: pipeline, component: job.yml}"]), "job.yml includes itself"),
         (pipeline(["a: {type: pipeline, component: level0.yml}"]), "10 levels"),

@@ -11,10 +11,13 @@ from jobs.documents.yamlfile import Keys
 from jobs.problems import InputError, Problem, suggest
 from jobs.spec import shell
 from jobs.spec.model import Spec
+from jobs.spec.paths import shown
 from jobs.spec.placeholders import as_run
 from jobs.spec.snapshot import File, list_files
 from jobs.spec.sources import at
 from jobs.spec.units import Unit
+
+Snapshots = dict[Path | None, dict[str, File]]
 
 _RUNNER = r"python[0-9.]*|bash|sh|source|\.|Rscript|julia|node|torchrun|deepspeed|accelerate +launch"
 _OPTIONS = r"(?:-u +|--[\w-]+(?:=\S*+| +[\w:]+(?= )|) +)*+"
@@ -30,9 +33,8 @@ class _Call(NamedTuple):
     certain: bool
 
 
-def check(spec: Spec) -> Iterator[Problem]:
-    snapshots: dict[Path | None, dict[str, File]] = {}
-    for source in (source for source, is_data in spec.uploads().items() if not is_data):
+def check(spec: Spec, snapshots: Snapshots) -> Iterator[Problem]:
+    for source in (source for source, is_data in spec.uploads().items() if not is_data and source not in snapshots):
         try:
             snapshots[source] = {file.name: file for file in list_files(source)}
         except InputError as error:
@@ -42,7 +44,7 @@ def check(spec: Spec) -> Iterator[Problem]:
             yield from _code(spec, unit, code, snapshots[code])
         elif unit.command and "code" not in unit.scope.body:
             yield from _no_code(spec, unit)
-        build = (*unit.scope.environment_keys, "build")
+        build = (*unit.scope.body_keys, "environment", "build")
         if (context := spec.local(*build, "path")) in snapshots:
             yield from _context(spec, build, snapshots[context])
     for scope in spec.scopes():
@@ -71,7 +73,7 @@ def _no_code(spec: Spec, unit: Unit) -> Iterator[Problem]:
 def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Iterator[Problem]:
     if not files:
         fix = "put the code there, loosen .amlignore or .gitignore, or remove `code:`"
-        yield Problem(f"{folder} has no file to send", fix, spec.locate(*unit.scope.body_keys, "code"))
+        yield Problem(f"{shown(folder)} has no file to send", fix, spec.locate(*unit.scope.body_keys, "code"))
         return
     calls = {posixpath.normpath(call.script): call for call in _calls(spec, unit)}
     for name, call in calls.items():
@@ -79,7 +81,7 @@ def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Itera
             if (folder / name).is_file() and not name.startswith("../"):
                 cause, fix = "is left out of the snapshot", "take it out of .amlignore or .gitignore"
             else:
-                cause, fix = f"is not in {folder}", suggest(name, files)
+                cause, fix = f"is not in {shown(folder)}/", suggest(name, files)
             where = spec.locate(*unit.command_keys, call.script)
             yield Problem(f"the command runs {call.script}, which {cause}", fix, where, warning=not call.certain)
     for name, file in files.items():

@@ -76,7 +76,7 @@ def _bindings(spec: Spec, scope: Scope) -> Iterator[Problem]:
                 if group == "parent" and not scope.parent:
                     yield Problem(f"{found[0]} is only for a pipeline's step", "write the value", spec.locate(*keys))
                 elif group == "parent" and scope.parent and not _exists(scope.parent, target):
-                    fix = suggest(found[1], (f"parent.{name}" for name in _targets(scope.parent)))
+                    fix = suggest(found[1], (f"parent.{name}" for name in _targets(scope.parent)[:200]))
                     yield Problem(f"{found[0]} is not declared", fix, spec.locate(*keys))
                 elif group in ("inputs", "outputs", "jobs") and scope.parent and key in ("inputs", "outputs"):
                     fix = f"write ${{{{parent.{found[1]}}}}}"

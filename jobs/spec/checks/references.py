@@ -19,10 +19,10 @@ _BUILT_IN = ["workspaceartifactstore", "workspaceblobstore", "workspacefilestore
 
 
 def check(spec: Spec, platform: Platform | None) -> Iterator[Problem]:
-    for keys in (("create_job",), ("create_job", "job")):
-        if isinstance(job := at(spec.data, keys), str) and is_reference(job) and not _JOB.fullmatch(job):
+    for place in (("create_job",), ("create_job", "job")):
+        if isinstance(job := at(spec.data, place), str) and is_reference(job) and not _JOB.fullmatch(job):
             yield Problem(
-                f"{job} is not a job", "name a job file, or an earlier job as azureml:NAME", spec.locate(*keys)
+                f"{job} is not a job", "name a job file, or an earlier job as azureml:NAME", spec.locate(*place)
             )
     for scope in spec.scopes():
         for keys in {scope.keys, scope.body_keys}:

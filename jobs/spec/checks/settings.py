@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from jobs.documents.yamlfile import Key
 from jobs.problems import Problem, suggest
 from jobs.spec.model import Spec
+from jobs.spec.scopes import Scope
 from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
@@ -16,6 +18,7 @@ def check(spec: Spec) -> Iterator[Problem]:
     yield from _trigger(spec)
     yield from _new_inputs(spec)
     for unit in spec.units():
+        yield from _without_effect(spec, unit.scope)
         if (
             unit.distribution == "mpi"
             and unit.scope.setting("distribution", "process_count_per_instance").value is None
@@ -24,6 +27,21 @@ def check(spec: Spec) -> Iterator[Problem]:
             yield Problem("Azure expects process_count_per_instance for mpi", "add it", where, warning=True)
         if unit.kind == "sweep":
             yield from _sweep(spec, unit)
+
+
+def _without_effect(spec: Spec, scope: Scope) -> Iterator[Problem]:
+    """Keys that Microsoft's client accepts, and then does not send."""
+    places = []
+    if scope.has_component:
+        places += [((*scope.keys, key), "the component") for key in ("command", "code", "environment")]
+        places += [((*scope.body_keys, "environment_variables"), "the step")]
+    if scope.body_keys != scope.keys:
+        places += [((*scope.body_keys, "queue_settings"), "the job or step")]
+    for keys, owner in places:
+        if at(spec.data, keys) is not None:
+            where = spec.locate(*keys[:-1], Key(str(keys[-1])))
+            harmless = not spec.sources.of(keys).option
+            yield Problem(f"{keys[-1]} has no effect here", f"set it on {owner}", where, warning=harmless)
 
 
 def _new_inputs(spec: Spec) -> Iterator[Problem]:

@@ -6,10 +6,23 @@ from pathlib import Path
 
 from jobs.documents.conform import Schema
 from jobs.spec.schema.parts import BODY, COMPONENT, COMPUTE, DEFINITIONS, LABELS, LIMITS, SCALAR, VALUES
-from jobs.spec.schema.words import by_type, choice, count, keys, mapping, one_or_many, or_text, ref, table, text, value
+from jobs.spec.schema.words import (
+    by_type,
+    choice,
+    count,
+    keys,
+    mapping,
+    one_or_many,
+    or_text,
+    ref,
+    table,
+    text,
+    tolerant,
+    value,
+)
 
 _NAME = text(
-    "Unique in the workspace.",
+    "A name that is unique in the workspace, such as digits-1.",
     pattern="^[A-Za-z0-9][A-Za-z0-9_-]{0,254}$",
     errorMessage="must be up to 255 letters, digits, - and _, and start with a letter or digit",
 )
@@ -93,6 +106,9 @@ _STEPS = table(
         "errorMessage": "must be lower-case letters, digits and _, and must not start with a digit",
     },
 )
+_ABOUT_COMPONENTS = (
+    "What a step runs. It also has a job's `command`, `code`, `environment`, `resources` and `distribution`, or `jobs`."
+)
 _USES = ref("component", "A file, azureml:NAME:VERSION, azureml:NAME@latest, a registry URI or a mapping.")
 _PIPELINE = {
     "jobs": _STEPS,
@@ -158,8 +174,9 @@ def job_schema() -> Schema:
         "pipeline": keys({"component": _USES} | _NODE, ["component"], lenient=True),
     }
     includes = {"additional_includes": value("array", "Not supported: put the files in `code`, or link to them.")}
+    open_to_more = {key: tolerant(DEFINITIONS[key]) for key in ("resources", "distribution")}
     components = {
-        "command": keys(BODY | COMPONENT | includes, ["command", "environment"], lenient=True),
+        "command": keys(BODY | open_to_more | COMPONENT | includes, ["command", "environment"], lenient=True),
         "pipeline": keys({"jobs": _STEPS} | COMPONENT, ["jobs"], lenient=True),
     }
     ranges = {
@@ -188,8 +205,10 @@ def job_schema() -> Schema:
         "else": {"if": {"required": ["trigger"]}, "then": schedule, "else": {"$ref": "#/$defs/job"}},
         "$defs": {
             "job": by_type("A job.", jobs, "command", jobs=True),
-            "step": by_type("A step of a pipeline.", steps, "command", jobs=True),
-            "component": or_text(by_type("A step's definition.", components, "command", jobs=True)),
+            "step": by_type(
+                "A step of a pipeline. It also has the keys of a job of its type.", steps, "command", jobs=True
+            ),
+            "component": or_text(by_type(_ABOUT_COMPONENTS, components, "command", jobs=True)),
             "schedule": mapping("A job that repeats.", _SCHEDULE | ours, ["name", "trigger", "create_job"]),
             **DEFINITIONS,
             "range": by_type("The values of one parameter of a sweep.", ranges),

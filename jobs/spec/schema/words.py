@@ -1,6 +1,7 @@
 """Short ways to write JSON Schema."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from jobs.documents.conform import Schema
 
@@ -70,3 +71,13 @@ def by_type(about: str, branches: dict[str, Schema], default: str | None = None,
 def or_text(schema: Schema) -> Schema:
     """A mapping that may also be a reference or the name of a file."""
     return schema | {"type": ["string", "object"]}
+
+
+def tolerant(schema: Any) -> Any:
+    """`schema`, with unknown keys let through at every depth."""
+    if isinstance(schema, list):
+        return [tolerant(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: tolerant(item) for key, item in schema.items() if item is not False}
+    return inner | {"warnUnknown": True} if schema.get("additionalProperties") is False else inner

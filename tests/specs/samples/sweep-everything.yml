@@ -7,6 +7,7 @@ trial:
   command: python train.py ${{inputs.rows}} ${{search_space.a}} ${{outputs.model}}
   environment: azureml:AzureML-sklearn-1.0@latest
   environment_variables: {MODE: fast}
+  queue_settings: {job_tier: spot}
   resources: {instance_count: 2}
   distribution: {type: mpi, process_count_per_instance: 1}
 sampling_algorithm: {type: random, seed: 7, rule: sobol}

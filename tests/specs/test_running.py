@@ -1,0 +1,34 @@
+"""Values, all the way from the file and the command line to a script on a node."""
+
+import json
+
+import pytest
+
+SCRIPT = "import json, os, sys\nprint('GOT', json.dumps([*sys.argv[1:], os.environ['CACHE'], os.environ['N']]))\n"
+AWKWARD = """it's a "b c" $HOME"""
+RUNS = """\
+code: src
+environment: {image: "python:3.12"}
+environment_variables: {CACHE: true, N: 8}
+command: |
+  echo first
+  python show.py ${{inputs.python}} ${{inputs.flag}} ${{inputs.text}} "${{inputs.text}}"
+"""
+INPUTS = "compute: azureml:cpu\ninputs: {python: 3.10, flag: true, text: old}\n"
+BOUND = ", ".join(f"{name}: '${{{{parent.inputs.{name}}}}}'" for name in ("python", "flag", "text"))
+STEP = "".join(f"    {line}\n" for line in [*RUNS.splitlines(), f"inputs: {{{BOUND}}}"])
+
+
+@pytest.mark.parametrize(
+    "text", [INPUTS + RUNS, f"type: pipeline\n{INPUTS}jobs:\n  show:\n{STEP}"], ids=["job", "step"]
+)
+def test_the_script_receives_what_was_typed(cloud, write, tmp_path, text):
+    write("src/show.py", SCRIPT)
+    write("job.yml", text.replace("\n", "\r\n").encode())
+    arguments = ("job.yml", "--set", f"inputs.text={AWKWARD}", "--json", "--yes")
+
+    name = json.loads(cloud.gpuyard("submit", *arguments, cwd=tmp_path).stdout)["name"]
+    cloud.gpuyard("wait", name)
+
+    log = cloud.gpuyard("logs", name, "--all").stdout
+    assert log.index("first") < log.index("GOT " + json.dumps(["3.10", "True", AWKWARD, AWKWARD, "true", "8"]))
