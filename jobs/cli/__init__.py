@@ -19,7 +19,7 @@ _SECTIONS = {
     "Follow jobs": dict.fromkeys(["list", "show", "logs", "wait", "cancel", "download"], "tracking"),
     "Data and machines": {"data": "data", "cluster": "cluster", "secret": "secret"},
     "Reports": {"compare": "reports", "cost": "reports"},
-    "GitOps": {"apply": "apply", "review": "review"},
+    "GitOps": {"apply": "apply", **dict.fromkeys(["review", "pulumi", "teardown"], "pipelines")},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 

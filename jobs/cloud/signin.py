@@ -1,8 +1,10 @@
-"""Tokens for Azure, from azure-identity's default chain."""
+"""Tokens for Azure: from azure-identity's default chain, or in GitHub Actions from the job's own OIDC assertions."""
 
 from __future__ import annotations
 
 import logging
+import os
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -11,13 +13,45 @@ from jobs.problems import ServiceError
 if TYPE_CHECKING:
     from azure.core.credentials import AccessToken, TokenCredential
 
+_GITHUB = ("AZURE_CLIENT_ID", "AZURE_TENANT_ID", "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+_WORKFLOW_FIX = (
+    "give the workflow's job `permissions: id-token: write`, and AZURE_CLIENT_ID and AZURE_TENANT_ID of an identity "
+    "that trusts it; `azure/login` alone lapses after five minutes"
+)
+
+
+def in_github_actions() -> bool:
+    """Whether this is a workflow's job that has all it needs to sign in."""
+    return all(map(os.environ.get, _GITHUB))
+
+
+def github_assertion() -> str:
+    """A new one each time, since each lasts five minutes."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+
+    url = os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"]
+    headers = {"Authorization": f"Bearer {os.environ['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"}
+    try:
+        with requests.Session() as session:
+            session.mount(
+                "https://", HTTPAdapter(max_retries=Retry(3, status_forcelist=(429, 500, 502, 503), backoff_factor=0.5))
+            )
+            response = session.get(url, params={"audience": "api://AzureADTokenExchange"}, headers=headers, timeout=30)
+        response.raise_for_status()
+        return str(response.json()["value"])
+    except (requests.RequestException, KeyError) as error:
+        raise ServiceError("GitHub gave no OIDC assertion", _WORKFLOW_FIX, status=401) from error
+
 
 @cache
-def _chain() -> TokenCredential:
-    from azure.identity import DefaultAzureCredential
+def _credential() -> TokenCredential:
+    from azure.identity import ClientAssertionCredential, DefaultAzureCredential
 
     # It would otherwise print a page about every source that it tried.
     logging.getLogger("azure.identity").addHandler(logging.NullHandler())
+    if in_github_actions():
+        return ClientAssertionCredential(os.environ["AZURE_TENANT_ID"], os.environ["AZURE_CLIENT_ID"], github_assertion)
     return DefaultAzureCredential()
 
 
@@ -25,6 +59,10 @@ def azure_token(scope: str) -> AccessToken:
     from azure.core.exceptions import ClientAuthenticationError
 
     try:
-        return _chain().get_token(scope)
+        return _credential().get_token(scope)
     except ClientAuthenticationError as error:
-        raise ServiceError("you are not signed in to Azure, or the sign-in has expired", "run `az login`") from error
+        # Entra's own reason has a code. The rest of the text lists every source of the chain.
+        reason = re.search(r"AADSTS\d+: [^\r\n]*?(?= Trace ID|[\r\n]|$)", str(error))
+        cause = f"Azure refused the sign-in: {reason[0]}" if reason else "you are not signed in to Azure"
+        fix = _WORKFLOW_FIX if os.environ.get("GITHUB_ACTIONS") else "run `az login`"
+        raise ServiceError(cause, fix, status=401) from error

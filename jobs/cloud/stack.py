@@ -3,17 +3,15 @@
 import json
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from typing import Any
 
 from jobs.cloud.endpoints import START_LOCAL, connection_file
+from jobs.cloud.pulumi_cli import LOCAL, find_project, run_pulumi
 from jobs.home import home
-from jobs.outputs import Platform
+from jobs.outputs import NotDeployed, Platform
 from jobs.problems import InputError, Location, ServiceError
 
-LOCAL = "local"
 _WORKSPACE_ID = re.compile(
     r"/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.MachineLearningServices/workspaces/([\w-]+)",
     re.IGNORECASE,
@@ -38,12 +36,6 @@ def find_platform(stack: str | None = None) -> Platform:
     return Platform.from_outputs(_pulumi_outputs(stack), f"stack {stack}")
 
 
-def find_project(start: Path | None = None) -> Path | None:
-    """The nearest folder, at or above `start`, that binds a Pulumi program to the local cloud."""
-    start = (start or Path.cwd()).absolute()
-    return next((folder for folder in (start, *start.parents) if (folder / LOCAL / "Pulumi.yaml").is_file()), None)
-
-
 def local_checkpoints(state: Path) -> dict[str, Path]:
     """The state file of each project's `local` stack in Pulumi's file backend at `state`."""
     return {file.parent.name: file for file in sorted(state.glob(f".pulumi/stacks/*/{LOCAL}.json"))}
@@ -63,7 +55,7 @@ def _local_outputs() -> Any:
         checkpoints = {name: checkpoints[name]} if name in checkpoints else {}
     deployed = {name: outputs for name, file in checkpoints.items() if (outputs := _checkpoint_outputs(file))}
     if not deployed:
-        raise InputError("the local stack is not deployed", START_LOCAL)
+        raise NotDeployed("the local stack is not deployed", START_LOCAL)
     if len(deployed) > 1:
         raise InputError(f"several projects have a local stack: {', '.join(deployed)}", "run this in one's folder")
     return deployed.popitem()[1]
@@ -87,12 +79,7 @@ def _saved_outputs(file: Path) -> Any:
 
 
 def _pulumi_outputs(stack: str) -> Any:
-    pulumi = shutil.which("pulumi")
-    if pulumi is None:
-        raise InputError(f"reading stack {stack!r} needs Pulumi, which is not installed", f"--stack takes {_CHOICES}")
-    command = [pulumi, "stack", "output", "--json", "--non-interactive", f"--stack={stack}"]
-    environment = os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", env=environment)
+    result = run_pulumi(stack, "stack", "output", "--json", "--non-interactive")
     if result.returncode:
         reason = result.stderr.strip().removeprefix("error: ")
         fix = f"run this in the Pulumi project's folder; --stack takes {_CHOICES}"

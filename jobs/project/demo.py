@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from jobs.cloud.stack import LOCAL
+from jobs.cloud.pulumi_cli import LOCAL
 from jobs.problems import Notify, ServiceError
 from jobs.project.scaffold import write_project
 from localcloud import daemon, engine

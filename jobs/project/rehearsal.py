@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jobs.cloud.stack import find_project
+from jobs.cloud.pulumi_cli import find_project
 from jobs.problems import InputError, Notify
 from localcloud import daemon, engine
 from localcloud.home import Home
