@@ -45,3 +45,5 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.transport:
             request.transport.abort()
         return web.Response(status=500)
+    except OSError as error:
+        return refusal(CloudError(507, "InsufficientStorage", f"The local cloud cannot store this: {error.strerror}."))
