@@ -17,7 +17,7 @@ from jobs.data.progress import Progress, size_text
 _WIDTH = 20
 
 
-class _Bar(Progress):
+class Bar(Progress):
     def __init__(self, title: str) -> None:
         self._title = title
         self._lock = threading.Lock()
@@ -39,9 +39,15 @@ class _Bar(Progress):
             self._size += size
 
     def note(self, line: str) -> None:
+        with self.paused():
+            note(line)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leaves the terminal to the caller."""
         with self._lock:
             self._draw("")
-            note(line)
+            yield
 
     def show(self) -> None:
         while not self.finished.wait(0.2 if self._terminal else 10):
@@ -82,8 +88,8 @@ def _left(seconds: float) -> str:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
-    bar = _Bar(title)
+def progress_bar(title: str) -> Iterator[Bar]:
+    bar = Bar(title)
     thread = threading.Thread(target=bar.show, daemon=True)
     thread.start()
     try:

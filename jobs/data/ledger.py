@@ -5,6 +5,7 @@ only a short cut: without a record, the contents are compared.
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -36,7 +37,7 @@ class Ledger:
             with suppress(OSError):
                 size = self._file.tell()
                 self._file.close()
-                if error is None and (size > 3 * len(self._current) or size % _RECORD):
+                if error is None and self._current and (size > 3 * len(self._current) or size % _RECORD):
                     self._path.write_bytes(self._current)
 
     def knows(self, name: str, stamp: bytes, version: str) -> bool:
@@ -47,12 +48,15 @@ class Ledger:
         return True
 
     def add(self, name: str, stamp: bytes, version: str) -> None:
-        """Written at once, so that it outlives a kill."""
-        record = _record(name, stamp, version)
-        self._current += record
-        if self._file and version:
+        self.add_all([(name, stamp, version)])
+
+    def add_all(self, facts: Iterable[tuple[str, bytes, str]]) -> None:
+        """Written at once, so that they outlive a kill."""
+        records = b"".join([_record(name, stamp, version) for name, stamp, version in facts if version])
+        self._current += records
+        if self._file:
             with suppress(OSError, ValueError):
-                self._file.write(record)
+                self._file.write(records)
 
 
 def _record(name: str, stamp: bytes, version: str) -> bytes:

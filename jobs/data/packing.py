@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from jobs.cloud.workspace import Workspace
 from jobs.data.assets import find_asset, is_asset, place_of
+from jobs.data.manifest import FORMAT
 from jobs.data.stores import open_store
 from jobs.data.uris import DataUri, is_datastore_uri, parse
 from jobs.data.versions import RESERVED, find_version
-
-FORMAT = "gpuyard-pack-1"
 
 # The file `unpack` holds the format, the KiB needed and the shards. A shard that also has files of other versions
 # comes with a list of the wanted ones, so that no two tars write the same file and they can run side by side.

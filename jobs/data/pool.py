@@ -6,6 +6,8 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from itertools import chain, islice
+from queue import Queue
 from typing import TypeVar
 
 from jobs.problems import Problem, ServiceError
@@ -30,8 +32,8 @@ class FileError(ServiceError):
 
 
 def block_size(size: int) -> int:
-    """A blob has at most 50,000 blocks."""
-    return max(BLOCK, -(-size // 50_000))
+    """A blob has at most 50,000 blocks, and a shard needs a few for itself."""
+    return max(BLOCK, size // 49_000)
 
 
 def each_file(work: Callable[[T, int], object], items: Iterable[T], size: Callable[[T], int]) -> list[Problem]:
@@ -75,17 +77,33 @@ def ordered(work: Callable[[T], R], items: Iterable[T], lanes: int) -> Iterator[
         yield running.popleft().result()
 
 
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, of which a thread starts to gather up to 150,000 now."""
+    batches, source = Queue[Future[list[T]]](150), iter(items)
+
+    def gather() -> None:
+        while True:
+            batch = Future[list[T]]()
+            _fulfil(batch, lambda: list(islice(source, 1000)))
+            batches.put(batch)
+            if batch.exception() or not batch.result():
+                return
+
+    start(gather)
+    return chain.from_iterable(iter(lambda: batches.get().result(), []))
+
+
 def start(work: Callable[..., R], *arguments: object) -> Future[R]:
     future = Future[R]()
-
-    def run() -> None:
-        try:
-            future.set_result(work(*arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=_fulfil, args=(future, work, *arguments), daemon=True).start()
     return future
+
+
+def _fulfil(future: Future[R], work: Callable[..., R], *arguments: object) -> None:
+    try:
+        future.set_result(work(*arguments))
+    except BaseException as error:
+        future.set_exception(error)
 
 
 class _Crew:

@@ -84,6 +84,9 @@ class Store(ABC):
     def delete(self, name: str) -> None:
         """It is no error if the file is gone already."""
 
+    def prune(self, folder: str) -> None:  # noqa: B027
+        """Remove a folder if it is empty, where folders exist by themselves."""
+
     @abstractmethod
     def objection(self, name: str) -> str | None:
         """Why no file here can have this name."""

@@ -3,8 +3,10 @@
 import errno
 import os
 import re
+import stat
 import sys
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,23 +43,32 @@ class Target:
             return "its name has an empty, `.` or `..` part"
         if sys.platform == "win32" and NOT_ON_WINDOWS.search(name):
             return "Windows does not allow its name"
-        if sys.platform in ("win32", "darwin") and self._spellings.setdefault(name.lower(), name) != name:
-            return f"its name differs from {self._spellings[name.lower()]!r} only in case"
+        if (
+            sys.platform in ("win32", "darwin")
+            and name[-2:] != "/_"
+            and self._spellings.setdefault(_fold(name), name) != name
+        ):
+            return f"its name differs from {self._spellings[_fold(name)]!r} only in case"
         parent = name.rpartition("/")[0]
         if parent not in self._inside:
             self._inside[parent] = Path(os.path.realpath(self.path(parent))).is_relative_to(self.folder.resolve())
         return None if self._inside[parent] else f"a link on its way leads out of {self.folder}"
 
     def stamp(self, name: str) -> bytes | None:
+        """None unless it is a file."""
         try:
-            return stamp(os.stat(self.path(name)))  # noqa: PTH116
+            status = os.stat(self.path(name))  # noqa: PTH116
         except OSError:
             return None
+        self._newest = max(self._newest, status.st_mtime_ns)
+        return stamp(status) if stat.S_ISREG(status.st_mode) else None
 
-    def make_folder(self, name: str) -> None:
-        if name not in self._made:
-            Path(self.path(name)).mkdir(parents=True, exist_ok=True)
-            self._made.add(name)
+    def make_folders(self, names: Iterable[str]) -> None:
+        """As far as it can be done: a file that needs one of them reports the fault."""
+        for name in names:
+            if not self.objection(f"{name}/_"):
+                with suppress(OSError):
+                    self._make_folder(name)
 
     def write(self, name: str, chunks: Iterable[bytes], executable: bool = False) -> bytes:
         """Returns the new file's stamp."""
@@ -65,7 +76,7 @@ class Target:
         # The same name each time, so that a rerun clears up after a kill.
         partial = f"{self.path(parent)}/.gpuyard-{crc64(os.fsencode(name)):016x}.partial"
         try:
-            self.make_folder(parent)
+            self._make_folder(parent)
             descriptor = _create(partial, 0o777 if executable else 0o666)
             try:
                 written = _fill(descriptor, chunks)
@@ -86,18 +97,19 @@ class Target:
         return stamp(status)
 
     def settle(self) -> None:
-        """Call this last: from then on, a change to a written file shows in its stamp."""
+        """From now on, any change to a file that has been seen or written shows in its stamp."""
         settle(self._newest)
 
-    def names(self, keep: Keep, prefix: str = "") -> Iterator[str]:
-        """The files that are there now. Links are not followed."""
+    def strangers(self, known: Container[str], keep: Keep, prefix: str = "") -> Iterator[str]:
+        """The files here that are not `known`. Links are not followed."""
         with suppress(FileNotFoundError), os.scandir(self.path(prefix)) as entries:
             for entry in entries:
                 name = prefix + entry.name
                 if not entry.is_dir(follow_symlinks=False):
-                    yield from filter(keep, [name])
+                    if name not in known and keep(name) and not self._is_respelt(name) and not entry.is_dir():
+                        yield name
                 elif keep(f"{name}/"):
-                    yield from self.names(keep, f"{name}/")
+                    yield from self.strangers(known, keep, f"{name}/")
 
     def delete(self, name: str) -> None:
         """Folders that this empties go too."""
@@ -105,6 +117,18 @@ class Target:
         with suppress(OSError):
             for parent in Path(name).parents[:-1]:
                 (self.folder / parent).rmdir()
+
+    def _is_respelt(self, name: str) -> bool:
+        return _fold(name) in self._spellings
+
+    def _make_folder(self, name: str) -> None:
+        if name not in self._made:
+            Path(self.path(name)).mkdir(parents=True, exist_ok=True)
+            self._made.add(name)
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def _create(path: str, mode: int) -> int:

@@ -6,22 +6,48 @@ import stat
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
 from pathlib import Path
+from typing import NamedTuple
 
 from jobs.data.pool import FileError, block_size
 from jobs.data.store import Changed
-from jobs.problems import InputError, Problem
+from jobs.problems import Problem
 
 Keep = Callable[[str], bool]
 """Says whether a relative name takes part. It is also asked about folders, whose names end in a slash."""
-
-PARTIAL = re.compile(r"\.gpuyard-[0-9a-f]{16}\.partial")
-"""The name of a file that is still arriving."""
 
 BINARY = getattr(os, "O_BINARY", 0)
 
 # Size, modification time, change time, inode and mode. No program can set the change time back.
 _STAMP = struct.Struct("<QqqQI")
+_PARTIAL = re.compile(r"(?:.*/)?\.gpuyard-[0-9a-f]{16}\.partial", re.DOTALL)
+_DEPTH = 250
+_EXCLUDE = "mend it, or leave it out with --exclude"
+
+
+class Stamp(NamedTuple):
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+    mode: int
+
+    @classmethod
+    def of(cls, packed: bytes) -> "Stamp":
+        return cls._make(_STAMP.unpack(packed))
+
+    @property
+    def executable(self) -> bool:
+        return bool(self.mode & stat.S_IXUSR)
+
+    def resembles(self, size: int, executable: bool) -> bool:
+        return self.size == size and (self.executable == executable or os.name == "nt")
+
+
+def is_partial(name: str) -> bool:
+    """Whether it is the name of a file that is still arriving."""
+    return name.endswith(".partial") and _PARTIAL.fullmatch(name) is not None
 
 
 def keep_all(_name: str) -> bool:
@@ -61,8 +87,6 @@ class Tree:
     @classmethod
     def scan(cls, folder: Path, keep: Keep = keep_all) -> "Tree":
         """Links are followed."""
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a file or folder")
         tree = cls(os.path.join(folder, "").__add__)  # noqa: PTH118
         settle(tree._scan("", keep, {_identity(folder.stat())}))
         return tree
@@ -70,11 +94,12 @@ class Tree:
     def size(self, name: str) -> int:
         return int.from_bytes(self.stamps[name][:8], "little")
 
-    def mtime(self, name: str) -> int:
-        return int(_STAMP.unpack(self.stamps[name])[1] // 10**9)
-
-    def executable(self, name: str) -> bool:
-        return bool(_STAMP.unpack(self.stamps[name])[4] & stat.S_IXUSR)
+    def digest(self, names: list[str]) -> bytes:
+        """Of these names and their stamps."""
+        digest = blake2b(os.fsencode("\0".join(names)))
+        for at in range(0, len(names), 1000):
+            digest.update(b"".join([self.stamps.get(name, b"") for name in names[at : at + 1000]]))
+        return digest.digest()
 
     def chunks(self, name: str) -> Iterator[bytes]:
         return read(self.path(name), self.stamps[name])
@@ -99,7 +124,7 @@ class Tree:
                     self.problems.append(Problem(f"cannot read {folder}{base}: {error.strerror}", _EXCLUDE))
                 continue
             if not stat.S_ISDIR(status.st_mode):
-                if not keep(name) or (base[0] == "." and PARTIAL.fullmatch(base)):
+                if not keep(name) or is_partial(base):
                     continue
                 if stat.S_ISREG(status.st_mode):
                     self.stamps[name] = stamp(status)
@@ -113,10 +138,6 @@ class Tree:
                 else:
                     newest = max(newest, self._scan(f"{name}/", keep, ancestors | {_identity(status)}))
         return newest
-
-
-_DEPTH = 250
-_EXCLUDE = "mend it, or leave it out with --exclude"
 
 
 def read(path: str, expected: bytes) -> Iterator[bytes]:

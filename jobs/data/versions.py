@@ -14,6 +14,7 @@ from itertools import islice
 
 from jobs.data.store import Store
 from jobs.data.uris import as_prefix
+from jobs.problems import InputError
 
 RESERVED = ".gpuyard/"
 PACKED, PLAIN = "packs", "files"
@@ -39,7 +40,7 @@ class Version:
 
 
 def is_reserved(name: str) -> bool:
-    return f"/{RESERVED}" in f"/{name.lower()}"
+    return RESERVED in name and f"/{RESERVED}" in f"/{name}"
 
 
 def shards_of(prefix: str) -> str:
@@ -70,8 +71,14 @@ def glance(store: Store, prefix: str) -> tuple[bool, bool]:
     return plain, bool(names) and not plain
 
 
-def find_version(store: Store, path: str) -> Version | None:
+def find_version(store: Store, path: str, number: int | None = None) -> Version | None:
     """The version that a path stands for: the one it names, or the newest in a folder that has no plain files."""
+    if number is not None:
+        numbered = dict(history(store, as_prefix(path)))
+        if number not in numbered:
+            fix = f"its versions are 1 to {max(numbered)}" if numbered else "only --pack and --register make versions"
+            raise InputError(f"{path or 'the store'} has no version {number}", fix)
+        return numbered[number]
     if match := _FOLDER.fullmatch(path):
         return Version(*match.groups())
     prefix = as_prefix(path)

@@ -1,0 +1,57 @@
+"""What a transfer will do, known before it does anything."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from jobs.data.progress import Progress, Totals, files_text
+from jobs.problems import InputError, Problem, ServiceError
+
+_SHOWN = 20
+
+
+@dataclass
+class Plan:
+    """Names are relative. `run` makes the changes, and reports what it moved."""
+
+    run: Callable[[Progress], Totals]
+    moves: dict[str, int] = field(default_factory=dict)
+    """The size of each file to move."""
+    unchanged: int = 0
+    deletes: list[str] = field(default_factory=list)
+    refused: list[Problem] = field(default_factory=list)
+    """Files that cannot move. The others still can."""
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(len(self.moves), sum(self.moves.values()), self.unchanged, len(self.deletes))
+
+    def then(self, other: "Plan") -> "Plan":
+        """This plan, and after it one that only tidies up."""
+
+        def run(progress: Progress) -> Totals:
+            totals, more = self.run(progress), other.run(progress)
+            return totals + Totals(bytes=more.bytes, deleted=more.deleted)
+
+        return Plan(run, self.moves, self.unchanged, self.deletes + other.deletes, self.refused + other.refused)
+
+    def carry_out(self, progress: Progress, dry_run: bool = False) -> Totals:
+        for problem in first_few(self.refused):
+            progress.note(f"left out: {problem.message}")
+        totals = self.totals if dry_run else self.run(progress)
+        if self.refused:
+            cause = f"{files_text(len(self.refused))} left out; {'would move' if dry_run else 'moved'} {totals}"
+            raise InputError(cause, self.refused[0].fix)
+        return totals
+
+
+class Incomplete(ServiceError):
+    """Some files failed, after all the others had moved."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        self.status, self.code = None, ""
+        super(ServiceError, self).__init__(first_few(problems))
+
+
+def first_few(problems: list[Problem]) -> list[Problem]:
+    more = [Problem(f"and {len(problems) - _SHOWN:,} more")] if len(problems) > _SHOWN else []
+    return problems[:_SHOWN] + more

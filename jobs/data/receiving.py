@@ -1,0 +1,137 @@
+"""From a store to a local folder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from jobs.data.ledger import Ledger
+from jobs.data.plans import Incomplete, Plan
+from jobs.data.pool import each_file
+from jobs.data.progress import Progress, Totals
+from jobs.data.store import Changed, Entry, Store
+from jobs.data.target import Target
+from jobs.data.tree import Keep, Stamp, is_partial, read
+from jobs.data.uris import as_prefix
+from jobs.problems import Problem
+
+Write = Callable[[str, Iterable[bytes], bool], None]
+"""Takes a file's name, its content and whether it is executable."""
+
+
+class Origin(ABC):
+    """Stored files, by their relative names."""
+
+    names: Collection[str]
+    folders: Collection[str]
+    is_one_file = False
+
+    @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
+    def version(self, name: str) -> str:
+        """Changes whenever the file does."""
+
+    @abstractmethod
+    def holds(self, name: str, stamp: bytes, chunks: Iterable[bytes]) -> bool:
+        """Whether a local file of the right size is the same."""
+
+    @abstractmethod
+    def deliver(self, names: Collection[str], write: Write) -> list[Problem]: ...
+
+
+class Folder(Origin):
+    """The plain files under a path, or the one file that it names."""
+
+    def __init__(self, store: Store, path: str, keep: Keep) -> None:
+        prefix = as_prefix(path)
+        self._store = store
+        self._entries: dict[str, Entry] = {}
+        folders: set[str] = set()
+        listed = False
+        for entry in store.list(prefix):
+            listed = True
+            name = entry.name[len(prefix) :]
+            parent, _, base = name.rpartition("/")
+            if keep(name) and not is_partial(name):
+                while parent and parent not in folders:
+                    folders.add(parent)
+                    parent = parent.rpartition("/")[0]
+                if base:
+                    self._entries[name] = entry
+        if not listed and path != prefix and keep(name := path.rpartition("/")[2]) and (single := store.stat(path)):
+            self._entries[name], self.is_one_file = single, True
+        # A mount marks each folder with an empty blob of the same name.
+        for name in folders:
+            if name in self._entries and self._entries[name].size == 0:
+                del self._entries[name]
+        self.names, self.folders = self._entries, folders
+
+    def size(self, name: str) -> int:
+        return self._entries[name].size
+
+    def version(self, name: str) -> str:
+        return self._entries[name].etag
+
+    def holds(self, name: str, stamp: bytes, chunks: Iterable[bytes]) -> bool:
+        return self._store.holds(self._entries[name], chunks)
+
+    def deliver(self, names: Collection[str], write: Write) -> list[Problem]:
+        def one(name: str, lanes: int, tries: int = 3) -> None:
+            entry = self._entries[name]
+            try:
+                write(name, self._store.chunks(entry, lanes), False)
+            except Changed:
+                if tries == 1 or (newer := self._store.stat(entry.name)) is None:
+                    raise
+                self._entries[name] = newer
+                one(name, lanes, tries - 1)
+
+        return each_file(one, names, self.size)
+
+
+def plan_receiving(origin: Origin, target: Target, ledger: Ledger, expendable: Keep | None = None) -> Plan:
+    """Fetch what differs. Local files that the origin lacks go if `expendable` says so."""
+    refused = []
+    moves: dict[str, int] = {}
+    doubtful: dict[str, bytes] = {}
+    for name in origin.names:
+        if reason := target.objection(name):
+            refused.append(Problem(f"{name!r}: {reason}", "leave it out with --exclude, or pull to another folder"))
+            continue
+        stamp = target.stamp(name)
+        if not (stamp and ledger.knows(name, stamp, origin.version(name))):
+            moves[name] = origin.size(name)
+            if stamp and Stamp.of(stamp).size == moves[name]:
+                doubtful[name] = stamp
+
+    def compare(name: str, _lanes: int) -> None:
+        if origin.holds(name, doubtful[name], read(target.path(name), doubtful[name])):
+            ledger.add(name, doubtful[name], origin.version(name))
+            del moves[name]
+
+    target.settle()
+    each_file(compare, doubtful, origin.size)
+    deletes = sorted(target.strangers(origin.names, expendable)) if expendable else []
+    unchanged = len(origin.names) - len(refused) - len(moves)
+
+    def run(progress: Progress) -> Totals:
+        def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
+            for chunk in chunks:
+                progress.advance(0, len(chunk))
+                yield chunk
+
+        def write(name: str, chunks: Iterable[bytes], executable: bool) -> None:
+            ledger.add(name, target.write(name, counted(chunks), executable), origin.version(name))
+            progress.advance(1, 0)
+
+        for name in deletes:
+            target.delete(name)
+        target.make_folders(origin.folders)
+        progress.expect(len(moves), sum(moves.values()))
+        problems = origin.deliver(moves, write)
+        target.settle()
+        if problems:
+            raise Incomplete(problems)
+        return Totals(len(moves), sum(map(origin.size, moves)), unchanged, len(deletes))
+
+    return Plan(run, moves, unchanged, deletes, refused)

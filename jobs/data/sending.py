@@ -1,0 +1,99 @@
+"""From a local folder to a store, file by file."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from jobs.data.ledger import Ledger
+from jobs.data.plans import Incomplete, Plan
+from jobs.data.pool import each_file
+from jobs.data.progress import Progress, Totals
+from jobs.data.store import Entry, Store
+from jobs.data.tree import Keep, Tree, is_partial
+from jobs.problems import Problem
+
+
+def plan_sending(
+    store: Store, prefix: str, tree: Tree, listing: Iterable[Entry], ledger: Ledger, expendable: Keep | None = None
+) -> Plan:
+    """Send what differs from the `listing`. Stored files that the tree lacks go if `expendable` says so."""
+    refused = name_problems(store, prefix, tree)
+    waiting = {name: stamp for name, stamp in tree.stamps.items() if name not in refused}
+    spelling = {name.lower(): name for name in waiting} if store.ignores_case else {}
+    doubtful: list[tuple[str, Entry]] = []
+    deletes, litter = [], []
+    for entry in listing:
+        name = entry.name[len(prefix) :]
+        if spelling:
+            name = spelling.get(name.lower(), name)
+        if stamp := waiting.get(name):
+            if ledger.knows(name, stamp, entry.etag):
+                del waiting[name]
+            elif entry.size == tree.size(name):
+                doubtful.append((name, entry))
+        elif is_partial(name):
+            litter.append(name)
+        # An unreadable folder would look just like a deleted one.
+        elif expendable and not tree.problems and name[-1:] not in "/" and name not in refused and expendable(name):
+            deletes.append(name)
+
+    def compare(item: tuple[str, Entry], _lanes: int) -> None:
+        name, entry = item
+        if store.holds(entry, tree.chunks(name)):
+            ledger.add(name, waiting.pop(name), entry.etag)
+
+    # A file that cannot be compared is sent, and its fault shows then.
+    each_file(compare, doubtful, lambda item: item[1].size)
+    moves = {name: tree.size(name) for name in waiting}
+    unchanged = len(tree.stamps) - len(refused) - len(moves)
+
+    def run(progress: Progress) -> Totals:
+        delete_stored(store, prefix, litter)
+        totals = send(store, prefix, tree, moves, progress, ledger)
+        return totals + Totals(unchanged=unchanged) + delete_stored(store, prefix, deletes)
+
+    return Plan(run, moves, unchanged, deletes, [*tree.problems, *refused.values()])
+
+
+def name_problems(store: Store, prefix: str, tree: Tree) -> dict[str, Problem]:
+    """The files that the store cannot name."""
+    spelling: dict[str, str] = {}
+    reasons = {}
+    for name in tree.stamps:
+        if reason := store.objection(prefix + name):
+            reasons[name] = reason
+        elif store.ignores_case and spelling.setdefault(name.lower(), name) != name:
+            reasons[name] = f"a share cannot tell it from {spelling[name.lower()]!r}"
+    return {name: Problem(f"{name!r}: {reason}", "rename it, or leave it out") for name, reason in reasons.items()}
+
+
+def send(
+    store: Store, prefix: str, tree: Tree, sizes: dict[str, int], progress: Progress, ledger: Ledger | None = None
+) -> Totals:
+    progress.expect(len(sizes), sum(sizes.values()))
+    spared: list[int] = []
+
+    def one(name: str, lanes: int) -> None:
+        parts: list[int] = []
+
+        def count(size: int) -> None:
+            parts.append(size)
+            progress.advance(0, size)
+
+        etag = store.write(prefix + name, sizes[name], tree.chunks(name), lanes, count)
+        if ledger:
+            ledger.add(name, tree.stamps[name], etag)
+        if rest := sizes[name] - sum(parts):
+            spared.append(rest)
+        progress.advance(1, rest)
+
+    if problems := each_file(one, sizes, sizes.__getitem__):
+        raise Incomplete(problems)
+    return Totals(len(sizes), sum(sizes.values()) - sum(spared))
+
+
+def delete_stored(store: Store, prefix: str, names: list[str]) -> Totals:
+    if problems := each_file(lambda name, _: store.delete(prefix + name), names, lambda _: 0):
+        raise Incomplete(problems)
+    for folder in sorted({parent for name in names for parent in PurePosixPath(name).parents[:-1]}, reverse=True):
+        store.prune(f"{prefix}{folder}")
+    return Totals(deleted=len(names))

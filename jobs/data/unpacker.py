@@ -1,0 +1,109 @@
+"""Pull a packed version: each wanted file is read straight out of its shard, and checked against the manifest."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from jobs.data import manifest
+from jobs.data.checksums import crc64, crc64_of
+from jobs.data.manifest import Damaged, Manifest
+from jobs.data.pool import BLOCK, FileError, each_file, ordered
+from jobs.data.receiving import Origin, Write
+from jobs.data.store import Store
+from jobs.data.tree import Keep, Stamp
+from jobs.data.versions import Version, shards_of
+from jobs.problems import Problem
+
+_GAP = 256 << 10
+"""Reading this much in vain costs about as much as another request."""
+
+
+class _Mismatch(FileError):
+    pass
+
+
+def read_manifest(store: Store, version: Version) -> Manifest:
+    name = version.folder + manifest.FILE
+    entry = store.stat(name)
+    if entry is None:
+        raise Damaged(name, "is missing")
+    return Manifest.load(b"".join(store.chunks(entry, 8)), version.digest, name)
+
+
+class Pack(Origin):
+    def __init__(self, store: Store, version: Version, keep: Keep) -> None:
+        self._store = store
+        self._shards = shards_of(version.prefix)
+        self._members = read_manifest(store, version).members
+        self.folders = [name[:-1] for name in self._members if name.endswith("/") and keep(name)]
+        for name in [name for name in self._members if name.endswith("/") or not keep(name)]:
+            del self._members[name]
+        self.names = self._members
+
+    def size(self, name: str) -> int:
+        return self._members[name].size
+
+    def version(self, name: str) -> str:
+        return self._members[name].version
+
+    def holds(self, name: str, stamp: bytes, chunks: Iterable[bytes]) -> bool:
+        member = self._members[name]
+        return Stamp.of(stamp).resembles(member.size, member.executable) and crc64_of(chunks) == member.crc
+
+    def deliver(self, names: Collection[str], write: Write) -> list[Problem]:
+        problems: list[Problem] = []
+
+        def one(span: list[str], lanes: int) -> None:
+            first, length = self._members[span[0]], self._length(span)
+            data = self._read(first.shard, first.offset, length) if length <= BLOCK else None
+            for name in span:
+                member = self._members[name]
+                at = member.offset - first.offset
+                try:
+                    try:
+                        chunks = self._stream(name, lanes) if data is None else [data[at : at + member.size]]
+                        write(name, self._verified(name, chunks), member.executable)
+                    except _Mismatch:  # The damage may have happened on the way.
+                        write(name, self._verified(name, self._stream(name, lanes)), member.executable)
+                except FileError as error:
+                    problems.extend(error.problems)
+
+        return each_file(one, self._spans(names), self._length) + problems
+
+    def _spans(self, names: Collection[str]) -> Iterator[list[str]]:
+        """Runs of files that one request can fetch."""
+        span: list[str] = []
+        for name in sorted(names, key=lambda name: self._members[name][3:]):
+            member = self._members[name]
+            if span:
+                first, last = self._members[span[0]], self._members[span[-1]]
+                near = member.shard == last.shard and member.offset - last.offset - last.size <= _GAP
+                if not near or member.offset + member.size - first.offset > BLOCK:
+                    yield span
+                    span = []
+            span.append(name)
+        if span:
+            yield span
+
+    def _length(self, span: list[str]) -> int:
+        last = self._members[span[-1]]
+        return last.offset + last.size - self._members[span[0]].offset
+
+    def _stream(self, name: str, lanes: int) -> Iterator[bytes]:
+        member = self._members[name]
+        end = member.offset + member.size
+        for chunk in ordered(
+            lambda at: self._read(member.shard, at, min(BLOCK, end - at)), range(member.offset, end, BLOCK), lanes
+        ):
+            if not chunk:
+                return
+            yield chunk
+
+    def _verified(self, name: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        crc = size = 0
+        for chunk in chunks:
+            crc, size = crc64(chunk, crc), size + len(chunk)
+            yield chunk
+        if (size, crc) != self._members[name][:2]:
+            raise _Mismatch(f"{name} does not match its checksum", "its shard is damaged: push the data again")
+
+    def _read(self, shard: str, offset: int, length: int) -> bytes:
+        return self._store.read(f"{self._shards}{shard}.tar", offset, length)
