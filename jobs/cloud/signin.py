@@ -1,9 +1,10 @@
-"""Tokens for Azure: in GitHub Actions through OIDC, elsewhere from azure-identity's default chain."""
+"""Tokens for Azure: from azure-identity's default chain, or in GitHub Actions from the job's own OIDC assertions."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,53 +13,35 @@ from jobs.problems import ServiceError
 if TYPE_CHECKING:
     from azure.core.credentials import AccessToken, TokenCredential
 
-_URL, _TOKEN = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+_GITHUB = ("AZURE_CLIENT_ID", "AZURE_TENANT_ID", "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 _WORKFLOW_FIX = (
-    "in the workflow, give the job `permissions: id-token: write` and set AZURE_CLIENT_ID and AZURE_TENANT_ID in its "
-    "`env`; a sign-in by azure/login cannot get new tokens after 5 minutes"
+    "give the workflow's job `permissions: id-token: write`, and AZURE_CLIENT_ID and AZURE_TENANT_ID of an identity "
+    "that trusts it; `azure/login` alone lapses after five minutes"
 )
 
 
 def in_github_actions() -> bool:
-    """Whether this is a workflow that can sign in through OIDC."""
-    return all(os.environ.get(name) for name in (_URL, _TOKEN, "AZURE_CLIENT_ID", "AZURE_TENANT_ID"))
+    """Whether this is a workflow's job that has all it needs to sign in."""
+    return all(map(os.environ.get, _GITHUB))
 
 
 def github_assertion() -> str:
-    """A new one each time, since each lasts only 5 minutes."""
+    """A new one each time, since each lasts five minutes."""
     import requests
-    from urllib3 import Retry
+    from requests.adapters import HTTPAdapter, Retry
 
-    with requests.Session() as session:
-        retry = Retry(4, backoff_factor=0.2, status_forcelist=(429, 500, 502, 503, 504))
-        session.mount(os.environ[_URL], requests.adapters.HTTPAdapter(max_retries=retry))
-        try:
-            headers = {"Authorization": f"Bearer {os.environ[_TOKEN]}"}
-            query = {"audience": "api://AzureADTokenExchange"}
-            reply = session.get(os.environ[_URL], params=query, headers=headers, timeout=30)
-            reply.raise_for_status()
-            return str(reply.json()["value"])
-        except (requests.RequestException, KeyError, TypeError):
-            raise ServiceError("GitHub gave this workflow no OIDC token", _WORKFLOW_FIX) from None
-
-
-def azure_token(scope: str) -> AccessToken:
-    from azure.core.exceptions import AzureError, ClientAuthenticationError
-
+    url = os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"]
+    headers = {"Authorization": f"Bearer {os.environ['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"}
     try:
-        return _credential().get_token(scope)
-    except ClientAuthenticationError as error:
-        if _uses_oidc():
-            fix = "check AZURE_CLIENT_ID and AZURE_TENANT_ID, and that the identity trusts this branch or environment"
-            raise ServiceError(f"Azure refused this workflow's sign-in: {error.message}", fix) from error
-        fix = _WORKFLOW_FIX if os.environ.get("GITHUB_ACTIONS") == "true" else "run `az login`"
-        raise ServiceError("you are not signed in to Azure, or the sign-in has expired", fix) from error
-    except AzureError as error:
-        raise ServiceError("no answer from Azure's sign-in service", "check your network") from error
-
-
-def _uses_oidc() -> bool:
-    return in_github_actions() and not os.environ.get("AZURE_CLIENT_SECRET")
+        with requests.Session() as session:
+            session.mount(
+                "https://", HTTPAdapter(max_retries=Retry(3, status_forcelist=(429, 500, 502, 503), backoff_factor=0.5))
+            )
+            response = session.get(url, params={"audience": "api://AzureADTokenExchange"}, headers=headers, timeout=30)
+        response.raise_for_status()
+        return str(response.json()["value"])
+    except (requests.RequestException, KeyError) as error:
+        raise ServiceError("GitHub gave no OIDC assertion", _WORKFLOW_FIX, status=401) from error
 
 
 @cache
@@ -67,6 +50,19 @@ def _credential() -> TokenCredential:
 
     # It would otherwise print a page about every source that it tried.
     logging.getLogger("azure.identity").addHandler(logging.NullHandler())
-    if _uses_oidc():
+    if in_github_actions():
         return ClientAssertionCredential(os.environ["AZURE_TENANT_ID"], os.environ["AZURE_CLIENT_ID"], github_assertion)
     return DefaultAzureCredential()
+
+
+def azure_token(scope: str) -> AccessToken:
+    from azure.core.exceptions import ClientAuthenticationError
+
+    try:
+        return _credential().get_token(scope)
+    except ClientAuthenticationError as error:
+        # Entra's own reason has a code. The rest of the text lists every source of the chain.
+        reason = re.search(r"AADSTS\d+: [^\r\n]*?(?= Trace ID|[\r\n]|$)", str(error))
+        cause = f"Azure refused the sign-in: {reason[0]}" if reason else "you are not signed in to Azure"
+        fix = _WORKFLOW_FIX if os.environ.get("GITHUB_ACTIONS") else "run `az login`"
+        raise ServiceError(cause, fix, status=401) from error
