@@ -195,4 +195,4 @@ def _show_files(spec: Spec, as_json: bool) -> None:
         show_json([{"source": source, "name": file.name, "bytes": file.size} for source, file in files])
     else:
         show_table(["FILE", "BYTES"], ((shown(file.path), file.size) for _, file in files))
-        note(f"{len(files):,} files, {sum(file.size for _, file in files):,} bytes")
+        note(f"{len(files):,} file(s), {sum(file.size for _, file in files):,} bytes")

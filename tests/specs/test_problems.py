@@ -91,6 +91,7 @@ REFUSED = [
 WARNED = [
     (HELLO + "description:\n  \xa0a", "4:3", "no-break space"),
     (pipeline(["a: {component: tool.yml, inputs: {n: 1}, code: src}"]), "5:44", "no effect here"),
+    (RUN + "dos2unix windows/* && bash windows/run.sh", "3:37", "Windows line ends"),
     (HELLO + "command: pwd", "3:1", "also set on line 1"),
     (RUN + "echo {inputs.a}\ninputs: {a: 1}", "3:15", "old form"),
     (RUN + ">-\n  python train.py\n    --epochs 3", "5:5", "a command of its own"),

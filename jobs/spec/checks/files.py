@@ -19,12 +19,15 @@ from jobs.spec.units import Unit
 
 Snapshots = dict[Path | None, dict[str, File]]
 
+_SHELLS = ("bash", "sh", "source", ".")
 _RUNNER = r"python[0-9.]*|bash|sh|source|\.|Rscript|julia|node|torchrun|deepspeed|accelerate +launch"
 _OPTIONS = r"(?:-u +|--[\w-]+(?:=\S*+| +[\w:]+(?= )|) +)*+"
 _SCRIPT = r"""["']?(?P<script>[\w.][\w./-]*?\.(?:py|sh|[Rr]|jl|js))["']?(?![^\s;&|<>])"""
 _CALL = re.compile(rf"(?:^|[;&|\n]) *+(?:\w+=\S*+ ++)*+(?:(?P<runner>{_RUNNER}) ++{_OPTIONS}|(?=\./)){_SCRIPT}")
 # After anything else, the script may have been made, fetched or moved to.
-_HARMLESS = re.compile(r"(?:\s*+(?:echo|ls|export|set|pwd|nvidia-smi|pip3? +install)\b[^;&|\n<>`(]*+[;&\n]*+)*+\s*+")
+_HARMLESS = re.compile(
+    r"(?:\s*+(?:echo|ls|export|set|pwd|chmod|mkdir|nvidia-smi|pip3? +install)\b[^;&|\n<>`(]*+[;&\n]*+)*+\s*+"
+)
 
 
 class _Call(NamedTuple):
@@ -67,7 +70,9 @@ def _no_code(spec: Spec, unit: Unit) -> Iterator[Problem]:
     for call in _calls(spec, unit):
         message = f"the command runs {call.script}, but no code is sent"
         where = spec.locate(*unit.command_keys, call.script)
-        yield Problem(message, "name its folder with `code:`", where, warning=not call.certain)
+        # A shell also looks along the image's PATH.
+        certain = call.certain and call.runner not in _SHELLS
+        yield Problem(message, "name its folder with `code:`", where, warning=not certain)
 
 
 def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Iterator[Problem]:
@@ -84,12 +89,13 @@ def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Itera
                 cause, fix = f"is not in {shown(folder)}/", suggest(name, files)
             where = spec.locate(*unit.command_keys, call.script)
             yield Problem(f"the command runs {call.script}, which {cause}", fix, where, warning=not call.certain)
+    mended = bool(re.search(r"dos2unix|\\r", f"{spec.options.get('setup', '')} {unit.command}"))
     for name, file in files.items():
-        by_shell = name in calls and calls[name].runner in (None, "bash", "sh", "source", ".")
+        by_shell = name in calls and calls[name].runner in (None, *_SHELLS)
         if (by_shell or name.endswith(".sh")) and _has_windows_line_ends(file):
             message = f"{name} has Windows line ends (CRLF), on which the node's shell fails"
             fix = f"save it with LF; `*{file.path.suffix} text eol=lf` in .gitattributes keeps it so"
-            yield Problem(message, fix, spec.locate(*unit.command_keys, name), warning=not by_shell)
+            yield Problem(message, fix, spec.locate(*unit.command_keys, name), warning=mended or not by_shell)
 
 
 def _has_windows_line_ends(file: File) -> bool:
