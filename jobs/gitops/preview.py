@@ -43,6 +43,8 @@ _KINDS = {
     "containerregistry:Registry": ("registry", "registryName", "all its images"),
     "resources:ResourceGroup": ("resource group", "resourceGroupName", "every resource in it"),
     "resources:Resource": ("key vault", "resourceName", "all its secrets"),
+    "applicationinsights:Component": ("monitor", "resourceName", None),
+    "operationalinsights:Workspace": ("log store", "workspaceName", None),
     "authorization:RoleAssignment": ("role", "", None),
 }
 
@@ -143,7 +145,7 @@ def _preview(document: dict[str, Any]) -> Preview:
         steps=[step for urn, step in steps.items() if _type(urn).startswith("azure-native:")],
         errors=errors,
         whole=bool(raw) and not cut_short and listed >= (dig(document, "changeSummary", "same") or 0),
-        subscription=subscription and subscription[1],
+        subscription=subscription[1] if subscription else dig(document, "config", "azure-native:subscriptionId"),
         location=dig(document, "config", "azure-native:location"),
     )
 

@@ -1,5 +1,6 @@
 """What a change means to the team: data, running jobs, capacity and new jobs."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -92,11 +93,12 @@ class Review:
 def review(stack: str, preview: Preview, deployed: Platform | None, jobs: Path | None) -> Review:
     """`deployed` is None before the stack's first `up`."""
     # With no workspace yet, the subscription is enough to ask for prices.
-    unborn = Platform(stack=stack, workspace_id=f"/subscriptions/{preview.subscription}", location=preview.location)
+    subscription = preview.subscription or os.environ.get("AZURE_SUBSCRIPTION_ID")
+    unborn = Platform(stack=stack, workspace_id=f"/subscriptions/{subscription}", location=preview.location)
     before = deployed or replace(unborn, exhaustive=any(step.kind == WORKSPACE for step in preview.steps))
     after = preview.platform_after(before)
     result = Review(stack=stack, preview=preview, losses=list(dict.fromkeys(_losses(preview, before, after))))
-    workspace = Workspace(before) if deployed or (preview.subscription and preview.location) else None
+    workspace = Workspace(before) if deployed or (subscription and preview.location) else None
     prices = (workspace and result.attempt("prices", lambda: offers(workspace))) or {}
     result.currency = next((offer.currency for offer in prices.values()), None)
     # After a teardown the outputs still list the clusters, which the preview then adds.

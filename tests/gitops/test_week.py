@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION
 from jobs.tracking.job import get_job, list_jobs
 from tests.support.rehearsal import run
 from tests.support.waiting import until
@@ -63,7 +64,11 @@ class Team:
         lines = [step["run"] for step in job["steps"] if "gpuyard" in step.get("run", "")]
         script = [line.replace("--stack dev", "--stack local") for line in lines if "--stack prod" not in line]
         stack = "local" if "GPUYARD_STACK" in job["env"] else ""
-        environment = self.project.env | {"GPUYARD_STACK": stack, "GITHUB_STEP_SUMMARY": "review.md"} | (env or {})
+        environment = (
+            self.project.env
+            | {"GPUYARD_STACK": stack, "GITHUB_STEP_SUMMARY": "review.md", "AZURE_SUBSCRIPTION_ID": LOCAL_SUBSCRIPTION}
+            | (env or {})
+        )
         # Like steps marked `if: !cancelled()`, later lines run after a failure, and the job still fails.
         body = "".join(f"{line} || status=$?\n" for line in script) + "exit ${status:-0}"
         result = run(["bash", "-c", body], cwd=clone, env=environment, check=check)

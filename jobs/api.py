@@ -1,0 +1,65 @@
+"""The Python API. `import jobs` gives these names."""
+
+from collections.abc import Iterator
+
+from jobs.cloud.workspace import Workspace, connect
+from jobs.data.sync import pull, push
+from jobs.problems import GpuyardError, InputError, Notify, ServiceError, StillRunning, silent
+from jobs.rendering.request import render
+from jobs.spec.loading import load
+from jobs.spec.model import Spec
+from jobs.submission.retries import next_attempt
+from jobs.submission.secrets import set_secret
+from jobs.submission.submit import schedule, submit
+from jobs.tracking import logs as _logs
+from jobs.tracking import waiting as _waiting
+from jobs.tracking.download import download
+from jobs.tracking.job import Job, cancel, get_job, list_jobs
+
+__all__ = [
+    "GpuyardError",
+    "InputError",
+    "Job",
+    "ServiceError",
+    "Spec",
+    "StillRunning",
+    "Workspace",
+    "cancel",
+    "connect",
+    "download",
+    "get_job",
+    "list_jobs",
+    "load",
+    "logs",
+    "pull",
+    "push",
+    "render",
+    "schedule",
+    "set_secret",
+    "submit",
+    "wait",
+]
+
+
+def wait(workspace: Workspace, name: str, *, timeout: float | None = None, notify: Notify = silent) -> Job:
+    """The job's last attempt in its final state, whichever that is: see `Job.succeeded`.
+
+    A preempted job is sent again, within its retries. After `timeout` seconds this raises `StillRunning`.
+    """
+    return _waiting.wait(workspace, name, timeout=timeout, successor=next_attempt, notify=notify)
+
+
+def logs(
+    workspace: Workspace,
+    name: str,
+    *,
+    follow: bool = False,
+    rank: int | None = 0,
+    step: str | None = None,
+    timeout: float | None = None,
+    notify: Notify = silent,
+) -> Iterator[str]:
+    """Each line of the log once. `follow` lasts as long as `wait` would; `rank=None` reads every rank."""
+    return _logs.logs(
+        workspace, name, follow=follow, rank=rank, step=step, timeout=timeout, successor=next_attempt, notify=notify
+    )
