@@ -120,8 +120,8 @@ def _name_trial(unit: Unit) -> str:
         value = f"${{{{{'inputs' if scope.has_component else 'search_space'}.{key}}}}}"
         values.append(f"$[[{value}]]" if at(scope.body, ("inputs", key, "optional")) else value)
     return (
-        "gpuyard_values() { sha256sum <<'GPUYARD_VALUES'\n" + "\n".join(values) + "\nGPUYARD_VALUES\n}\n"
-        'gpuyard_trial=$(gpuyard_values) || exit; gpuyard_trial="${MLFLOW_RUN_ID##*_}-${gpuyard_trial:0:12}"\n'
+        "gpuyard_values() { cksum <<'GPUYARD_VALUES'\n" + "\n".join(values) + "\nGPUYARD_VALUES\n}\n"
+        'gpuyard_trial=$(gpuyard_values) || exit; gpuyard_trial="${MLFLOW_RUN_ID##*_}-${gpuyard_trial%% *}"\n'
     )
 
 

@@ -18,10 +18,6 @@ LIFETIME = 21 * 86400
 def limit(spec: Spec, facts: Facts) -> Iterator[Problem]:
     """Give every attempt, trial and step an equal time, unless its own limit is shorter."""
     where = spec.locate("gpuyard", "max_cost")
-    if facts.offers is None:
-        cause = "max_cost becomes time limits only at submission, when prices are known"
-        yield Problem(cause, "to cap a file that `az ml` submits, give it limits.timeout", where, warning=True)
-        return
     hourly = 0.0
     for unit in spec.units():
         if (price := dedicated_price(spec, unit, facts)) is None:
@@ -36,6 +32,14 @@ def limit(spec: Spec, facts: Facts) -> Iterator[Problem]:
     for unit in spec.units():
         key = time_limit_key(unit)
         section(unit.scope.job, "limits")[key] = min(unit.limit(key) or seconds, seconds)
+
+
+def left_out(spec: Spec) -> Iterator[Problem]:
+    """For whoever shows a spec that was expanded offline."""
+    if "max_cost" in spec.options:
+        cause = "max_cost is not in this: it becomes time limits only at submission, when prices are known"
+        fix = "to cap a file that `az ml` submits, give it limits.timeout"
+        yield Problem(cause, fix, spec.locate("gpuyard", "max_cost"), warning=True)
 
 
 def dedicated_price(spec: Spec, unit: Unit, facts: Facts) -> float | None:

@@ -25,7 +25,7 @@ def expand(spec: Spec, name: str, platform: Platform | None = None, facts: Facts
         cause = "the gpuyard key cannot change a job that is in the workspace already"
         raise InputError(cause, "schedule a job file instead", spec.locate("gpuyard"))
     problems = [*attempts.check(spec, name, platform), *_check(spec, platform), *packed.check(spec, facts)]
-    if "max_cost" in spec.options:
+    if "max_cost" in spec.options and facts.offers is not None:
         problems += budget.limit(spec, facts)
     warnings = refuse(problems)
     for unit in spec.units():

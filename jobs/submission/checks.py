@@ -30,6 +30,8 @@ class Check:
     keys: Keys
     run: Callable[[], object]
     """Raises InputError for a fault."""
+    advisory: bool = False
+    """The job is the same without it, so a failing service does not stop the submit."""
 
 
 class Inspection:
@@ -61,7 +63,8 @@ class Inspection:
         except InputError as error:
             return [replace(problem, where=self._spec.locate(*check.keys)) for problem in error.problems]
         except ServiceError as error:
-            # If the service is really down, the requests that matter will say so.
+            if error.status != 403 and not check.advisory:
+                raise
             reason = "your roles do not allow it" if error.status == 403 else error.problems[0].message
             return [Problem(f"not checked: {check.subject} ({reason})", warning=True)]
         return []
@@ -71,9 +74,9 @@ class Inspection:
         for name, keys in ({fallback_of(self._spec): ("gpuyard", "fallback_cluster")} | places).items():
             if name:
                 yield Check(f"cluster {name!r}", keys, partial(self._read_cluster, name))
-        yield Check("prices", (), lambda: self._offers.update(self._survey.offers()))
-        yield Check("quota", (), lambda: self._limits.extend(self._survey.limits("usages")))
-        yield Check("quota", (), lambda: self._limits.extend(self._survey.limits("quotas")))
+        yield Check("prices", (), lambda: self._offers.update(self._survey.offers()), advisory=True)
+        yield Check("quota", (), lambda: self._limits.extend(self._survey.limits("usages")), advisory=True)
+        yield Check("quota", (), lambda: self._limits.extend(self._survey.limits("quotas")), advisory=True)
 
     def _of_references(self) -> Iterator[Check]:
         for scope in self._spec.scopes():
@@ -93,7 +96,12 @@ class Inspection:
     def _of_options(self, new_name: bool) -> Iterator[Check]:
         options = self._spec.options
         for variable, secret in options.get("secrets", {}).items():
-            yield Check(f"secret {secret!r}", ("gpuyard", "secrets", variable), partial(self._find_secret, secret))
+            yield Check(
+                f"secret {secret!r}",
+                ("gpuyard", "secrets", variable),
+                partial(self._find_secret, secret),
+                advisory=True,
+            )
         if folder := attempts.checkpoint_folder(self._spec, self._name):
             key = "resume" if "resume" in options else "checkpoints"
             yield Check("the checkpoint folder", ("gpuyard", key), partial(self._check_folder, folder, new_name))

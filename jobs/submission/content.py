@@ -22,6 +22,8 @@ class Content:
 
     @classmethod
     def of(cls, source: Path, files: list[File]) -> "Content":
+        if not files:
+            raise InputError("there is no file to send", "put some there, or loosen .amlignore", Location(str(source)))
         try:
             stamps = [(status.st_mtime_ns, status.st_ctime_ns) for status in (file.stat() for _, file, _ in files)]
             return cls(source, files, _snapshot_hash(source, files), stamps)

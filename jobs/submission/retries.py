@@ -23,8 +23,8 @@ _HISTORY_SECONDS = 15
 _COMMON = ("jobType", "computeId", "description", "displayName", "experimentName", "identity", "inputs", "outputs")
 _FIELDS = {
     "command": ("codeId", "command", "distribution", "environmentId", "environmentVariables", "limits", "resources"),
-    "sweep": ("earlyTermination", "limits", "objective", "samplingAlgorithm", "searchSpace", "trial"),
-    "pipeline": ("jobs", "settings"),
+    "sweep": ("earlyTermination", "limits", "objective", "resources", "samplingAlgorithm", "searchSpace", "trial"),
+    "pipeline": ("componentId", "jobs", "settings", "sourceJobId"),
 }
 
 

@@ -24,7 +24,7 @@ class Schedule:
 def put_job(workspace: Workspace, name: str, body: dict[str, Any]) -> Job:
     """The job that has this name afterwards: the one just sent, or one that was there first."""
     try:
-        headers = _user_token(workspace, body["properties"])
+        headers = user_token(workspace, body)
         return Job.from_arm(workspace.put(path("jobs", name), body, query=_version(body), headers=headers))
     except ServiceError as error:
         # A repeat after a lost reply, or a rival's request, is refused in words that are not documented. So look.
@@ -79,8 +79,9 @@ def _version(body: dict[str, Any]) -> dict[str, str]:
     return {"api-version": version} if (version := api_version(body)) else {}
 
 
-def _user_token(workspace: Workspace, job: dict[str, Any]) -> dict[str, str]:
+def user_token(workspace: Workspace, body: dict[str, Any]) -> dict[str, str]:
     """Azure needs this to act as the user in the job or its steps."""
-    if job["jobType"] == "Pipeline" or dig(job, "identity", "identityType") == "UserIdentity":
+    job = body["properties"]
+    if job.get("jobType") == "Pipeline" or dig(job, "identity", "identityType") == "UserIdentity":
         return {"x-azureml-token": workspace.cloud.credential.get_token(ML_SCOPE).token}
     return {}

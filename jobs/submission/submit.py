@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from jobs.cloud.endpoints import ARM_SCOPE
 from jobs.cloud.workspace import Workspace
+from jobs.data.pool import start
 from jobs.data.uris import is_datastore_uri
 from jobs.extensions.expand import expand
 from jobs.extensions.names import job_name
@@ -15,11 +17,11 @@ from jobs.spec.git import with_commit
 from jobs.spec.model import Spec
 from jobs.submission.checks import Inspection
 from jobs.submission.content import digest_of
-from jobs.submission.parallel import each, once, start
+from jobs.submission.parallel import each, once
 from jobs.submission.plan import Plan, plan
 from jobs.submission.resolver import Resolver
 from jobs.submission.roles import wait_for_role
-from jobs.submission.sending import Schedule, put_job, put_schedule
+from jobs.submission.sending import Schedule, put_job, put_schedule, user_token
 from jobs.submission.survey import Survey
 from jobs.tracking.job import Job, find_job, request_cancel
 
@@ -67,12 +69,9 @@ class Submitter:
         """Upload what is missing and start the job. False if the same job was there already, or a rival was first."""
         if draft.existing:
             return draft.existing, False
-        job = self._patiently(lambda: put_job(self._workspace, draft.name, self._resolver.resolve(draft.body)))
+        job = self._patiently(lambda: self._send(draft))
         sent = draft.body["properties"]["properties"]
         _require_content(job, sent[CONTENT])
-        # Only now, so that the nodes go straight to this job.
-        for cluster in {part.cluster for part in draft.plan.parts}:
-            self._release(cluster)
         return job, job.properties.get(_SUBMISSION) == sent.get(_SUBMISSION)
 
     def schedule(self, draft: Draft) -> Schedule:
@@ -82,9 +81,12 @@ class Submitter:
     def _prepare(self, spec: Spec, name: str | None, properties: Mapping[str, str]) -> Draft:
         workspace, new_name = self._workspace, name is None and "name" not in spec.data
         name = job_name(spec, name)
-        # Each is a round trip or more, and none needs another's answer.
-        ahead = start(self._resolver.look_up, render(spec, workspace.platform, name))
+        plain = render(spec, workspace.platform, name)
+        # Files are hashed during the sign-in, and then every question is asked at once.
         content, committed = start(self.content_id, spec), start(with_commit, spec)
+        workspace.cloud.credential.get_token(ARM_SCOPE)
+        start(user_token, workspace, plain)
+        ahead = start(self._resolver.look_up, plain)
         earlier = start(lambda: None if new_name or spec.kind == "schedule" else find_job(workspace, name))
         start(self._survey.placeholders)
         inspection = Inspection(self._survey, spec, name, new_name=new_name)
@@ -104,11 +106,21 @@ class Submitter:
             name=name, body=body, plan=plan(spec, expanded, inspection.facts), warnings=warnings, existing=existing
         )
 
+    def _send(self, draft: Draft) -> Job:
+        body = self._resolver.resolve(draft.body)
+        # After the uploads, so that the nodes do not idle out; before the job, so that it starts no others.
+        for cluster in {part.cluster for part in draft.plan.parts if part.cluster}:
+            self._release(cluster)
+        return put_job(self._workspace, draft.name, body)
+
     def _version_at(self, uri: str) -> str | None:
         try:
             resolved = self._survey.data(uri)
-        except GpuyardError:
-            return None  # The checks say what is wrong.
+        except GpuyardError as error:
+            # A passing failure must not make the same job look like a new one. The checks report the others.
+            if isinstance(error, ServiceError) and error.status != 403:
+                raise
+            return None
         return f"{resolved.uri} {resolved.pack}" if resolved else None
 
     def _forget(self) -> None:
@@ -119,7 +131,7 @@ class Submitter:
         return wait_for_role(self._workspace, step, self._forget, self._notify)
 
     @once
-    def _release(self, cluster: str | None) -> None:
+    def _release(self, cluster: str) -> None:
         try:
             for placeholder in self._survey.placeholders():
                 if placeholder.cluster == cluster:

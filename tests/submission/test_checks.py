@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from jobs.cloud.workspace import Workspace
+from jobs.clusters.quota import limits_in
 from jobs.problems import InputError
 from jobs.submission.submit import Submitter, submit
 from tests.submission.support import PYTORCH, SWEEP, pipeline, writes
@@ -157,3 +158,28 @@ def test_max_cost_is_shared_among_steps(prepare):
 
 def test_max_cost_is_refused_when_the_price_is_unknown(refusal):
     assert "max_cost cannot be kept" in refusal(compute=None, gpuyard=CAP)
+
+
+def test_a_workspaces_own_quota_applies_and_another_workspaces_does_not():
+    def entry(owner, name, limit):
+        return {"id": f"/subscriptions/s{owner}/quotas/{name}", "name": {"value": name}, "limit": limit}
+
+    items = [
+        entry("", "standardNCASv3T4Family", 100),
+        entry("/workspaces/ours", "Standard_NCASv3_T4_Family_Cluster_Dedicated_vCPUs", 8),
+        entry("/workspaces/ours2", "Standard NCASv3_T4 Family", 0),
+        entry("/workspaces/ours", "TotalDedicatedCores", -1),
+        entry("", "standardDSv5Family", 0),
+        entry("", "TotalLowPriorityCores", 2),
+    ]
+
+    limits = limits_in(items, "/subscriptions/s/workspaces/ours")
+
+    assert [limit.cores for limit in limits if limit.binds("Standard NCASv3_T4 Family", spot=False)] == [100, 8]
+    assert [limit.cores for limit in limits if limit.binds("Standard NCASv3_T4 Family", spot=True)] == [2]
+
+
+def test_an_input_folder_with_nothing_in_it_is_refused(refusal, tmp_path):
+    (tmp_path / "empty").mkdir()
+
+    assert "no file to send" in refusal(inputs={"a": {"type": "uri_folder", "path": "empty"}})

@@ -149,3 +149,20 @@ def test_a_content_id_follows_the_code_and_the_options_and_writes_nothing(worksp
     assert len(set(ids)) == 3
     assert content_id("1") == ids[0]
     assert requests == []
+
+
+def test_only_a_job_that_acts_as_the_user_carries_her_token(workspace, spec, requests):
+    for identity in ("managed", "user_identity"):
+        submit(workspace, spec(identity={"type": identity}))
+
+    headers = [options["headers"] for method, path, _, options in requests if method == "PUT" and "jobs/" in path]
+    assert [list(item) for item in headers] == [[], ["x-azureml-token"]]
+
+
+def test_code_at_a_blob_url_is_wrapped_in_a_code_version(workspace, spec):
+    store = open_store(workspace, "workspaceblobstore")
+    store.put("elsewhere/a.txt", b"remote")
+
+    job = submit(workspace, spec(code=store.url("elsewhere"), command="cat a.txt"))
+
+    assert output(workspace, job).endswith("remote")

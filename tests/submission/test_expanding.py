@@ -102,10 +102,11 @@ def test_options_that_cannot_work_are_refused_with_their_place(spec, whole, opti
     assert all(problem.where.line for problem in raised.value.problems)
 
 
-def test_offline_a_cost_cap_is_not_dropped_silently(spec):
-    [warning] = expand(spec(gpuyard={"max_cost": 5}), "r1").warnings
+def test_a_cost_cap_is_valid_offline_and_render_says_that_it_left_it_out(gpuyard, write):
+    file = write(gpuyard={"max_cost": 5})
 
-    assert "only at submission" in warning.message
+    assert "warning" not in gpuyard("validate", file).stderr
+    assert "only at submission" in gpuyard("render", file).stderr
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import pytest
 from jobs.cloud.rest import Rest
 from jobs.clusters.warmth import placeholders, release
 from jobs.problems import InputError, ServiceError
+from jobs.submission.sending import disable_schedule
 from jobs.submission.submit import Submitter, submit
 from jobs.tracking.job import cancel, find_job, get_job, list_jobs
 from tests.submission.support import finish, writes
@@ -112,16 +113,19 @@ def test_when_the_network_dies_after_the_request_the_advice_finds_the_job(worksp
     assert [submit(workspace, job, name=name).name] == [job.name for job in list_jobs(workspace, experiment="dropped")]
 
 
-def test_a_schedule_is_created_then_updated_and_cannot_be_run(cloud, workspace, write):
+def test_a_schedule_is_created_updated_and_disabled_and_cannot_be_run(cloud, workspace, write):
     job = {"type": "command", "command": "true", "code": "src", "compute": "azureml:cpu", "environment": {"image": "u"}}
     trigger = {"type": "cron", "expression": "0 3 29 2 *"}
     folder = write({"src/a": "1"}, whole={"name": "nightly", "trigger": trigger, "create_job": job}).parent
 
     created = cloud.gpuyard("submit", "job.yml", "--json", cwd=folder)
-    updated = cloud.gpuyard("submit", "job.yml", "--json", "--set", "is_enabled=false", cwd=folder)
+    cloud.gpuyard("submit", "job.yml", "--set", "create_job.command=date", cwd=folder)
+    updated = workspace.get("schedules/nightly")["properties"]
+    disabled = disable_schedule(workspace, "nightly")
 
-    assert [json.loads(result.stdout)["status"] for result in (created, updated)] == ["Enabled", "Disabled"]
-    assert workspace.get("schedules/nightly")["properties"]["provisioningState"] == "Succeeded"
+    assert (json.loads(created.stdout)["status"], disabled.status) == ("Enabled", "Disabled")
+    assert (updated["provisioningState"], updated["action"]["jobDefinition"]["command"]) == ("Succeeded", "date")
+    assert disabled.body["properties"] == updated | {"isEnabled": False}
     assert "use `gpuyard submit`" in cloud.gpuyard("run", "job.yml", cwd=folder, check=2).stderr
 
 
