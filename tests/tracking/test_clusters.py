@@ -6,10 +6,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from jobs import get_job
 from jobs.cloud.rest import API_VERSION
 from jobs.clusters.state import get_cluster
 from jobs.clusters.warmth import release, warm
-from jobs.tracking.job import get_job
 from jobs.tracking.waiting import wait
 from tests.support.bicep import violations
 from tests.support.waiting import until

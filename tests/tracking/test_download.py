@@ -1,7 +1,7 @@
 import pytest
 
+from jobs import download
 from jobs.problems import InputError, ServiceError, StillRunning
-from jobs.tracking.download import download
 
 
 def contents(folder, pattern="**/*"):

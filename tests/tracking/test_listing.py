@@ -1,7 +1,7 @@
 import pytest
 
+from jobs import get_job, list_jobs
 from jobs.problems import InputError
-from jobs.tracking.job import get_job, list_jobs
 
 
 def test_list_shows_jobs_newest_first(cloud, done):

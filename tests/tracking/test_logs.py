@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobs import logs
 from jobs.problems import InputError
 from jobs.tracking.logfiles import Piece, Tail, rank_of
-from jobs.tracking.logs import logs
 from tests.support.rehearsal import GPUYARD
 from tests.support.waiting import until
 
@@ -60,7 +60,10 @@ def test_a_requeued_job_is_followed_from_its_new_beginning(cloud, ml, tmp_path):
         cloud.arm.post(f"{cloud.endpoints.arm}/local/evict", {"job": name})
         rest, errors = follower.communicate()
 
-    assert rest == "second start, which is longer\n"
+    # The second start has an image log of its own, which may come before.
+    assert [line for line in rest.splitlines() if "first" in line or "start" in line] == [
+        "second start, which is longer"
+    ]
     assert "starts over" in errors
 
 

@@ -7,10 +7,9 @@ import pytest
 
 from benchmarks.blobs import Blob
 from benchmarks.service import WORKSPACE
+from jobs import download, get_job
 from jobs.clusters.state import get_cluster, list_nodes
-from jobs.tracking.download import download
 from jobs.tracking.history import Run
-from jobs.tracking.job import get_job
 from jobs.tracking.metrics import last_metrics
 
 

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 from aiohttp import web
 
+from jobs import cancel, get_job
 from jobs.problems import StillRunning
-from jobs.tracking.job import cancel, get_job
 from jobs.tracking.waiting import wait
 from tests.service.azureml import FOREVER
 from tests.support.waiting import until
@@ -96,12 +96,16 @@ def test_no_rank_is_blamed_when_the_service_names_none(service, gpuyard):
 
 
 def test_a_waiting_job_counts_the_nodes_that_have_arrived(cloud, ml):
-    with cloud.switches(allocation_seconds=2):
-        name = ml.submit(ml.command("true", cluster=ml.add_cluster(most=3, idle="PT1M"), nodes=3))
-        said = []
-        wait(ml.rest, name, notify=said.append)
+    cluster = ml.add_cluster(most=3, idle="PT1H")
+    ml.run(ml.command("true", cluster=cluster))
 
-    assert any("nodes are being allocated" in line and line.endswith(("(1 of 3)", "(2 of 3)")) for line in said), said
+    with cloud.switches(allocation_seconds=600):
+        name = ml.submit(ml.command("true", cluster=cluster, nodes=3))
+        with cloud.start("wait", name) as waiter:
+            until(lambda: f"nodes are being allocated on {cluster} (1 of 3)" in waiter.stderr.readline())
+            ml.cancel(name)
+            waiter.communicate()
+    ml.rest.call("DELETE", ml.compute(cluster))
 
 
 @pytest.mark.parametrize(
