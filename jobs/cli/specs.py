@@ -115,6 +115,7 @@ def render(
 
     Ids that only the service can give are shown as <placeholders>.
     """
+    from jobs.extensions.budget import left_out
     from jobs.extensions.names import job_name
     from jobs.home import home
     from jobs.rendering import request, showing
@@ -124,6 +125,7 @@ def render(
     platform = _platform(stack)
     spec = load(spec_file, overrides, platform, lenient=True)
     given, name = name, job_name(spec, name)
+    show_problems(left_out(spec))
     spec = _expand(spec, name, platform)
     show_problems(spec.warnings)
     if files:

@@ -123,7 +123,9 @@ def _prepare(workspace: Workspace, spec: Spec, name: str | None) -> tuple[Submit
     submitter = Submitter(workspace, note)
     draft = submitter.prepare(spec, name)
     show_problems(draft.warnings)
-    if not draft.existing:
+    if draft.existing:
+        note(f"{draft.name} was submitted before with the same content, and is {draft.existing.status}")
+    else:
         note(f"{draft.name} on stack {workspace.platform.stack}")
         for line in plan_lines(draft.plan):
             note(f"  {line}")
@@ -133,10 +135,8 @@ def _prepare(workspace: Workspace, spec: Spec, name: str | None) -> tuple[Submit
 def _start(submitter: Submitter, draft: Draft, yes: bool) -> Job:
     confirm("Start it?", yes or draft.existing is not None)
     job, created = submitter.start(draft)
-    if created:
-        note(f"submitted {job.name}" + (f": {job.url}" if job.url else ""))
-    else:
-        note(f"{job.name} was submitted before with the same content, and is {job.status}; nothing new was started")
+    link = f": {job.url}" if job.url else ""
+    note(f"submitted {job.name}{link}" if created else f"nothing new was started: {job.name} is there already")
     return job
 
 
