@@ -41,13 +41,11 @@ class Latest:
 
 @dataclass(frozen=True, eq=False)
 class Registered:
-    """Becomes the ARM id of the asset version that is PUT with `properties`, which may hold pending values too."""
+    """Becomes the ARM id of the anonymous asset that is PUT with `properties`, which may hold pending values too."""
 
     collection: Literal["environments", "components"]
     name: str
     properties: dict[str, Any]
-    version: str | None = None
-    """None for an anonymous asset, whose version is a digest of its resolved properties."""
 
 
 @dataclass(frozen=True)
