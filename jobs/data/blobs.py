@@ -11,11 +11,11 @@ from itertools import accumulate, zip_longest
 from urllib.parse import quote, unquote, urlencode
 from xml.etree import ElementTree
 
-from jobs.data.access import CORRUPT, Access, Pass, Refusal
+from jobs.data.access import CORRUPT, Pass, Refusal
 from jobs.data.checksums import crc64, md5_of, new_md5
 from jobs.data.pool import BLOCK, FileError, ordered, start
 from jobs.data.store import Changed, Entry, Store
-from jobs.data.wire import Reply, Wire
+from jobs.data.wire import Reply, send
 from jobs.problems import ServiceError
 
 # A block's id holds its place, length and CRC-64. The service's own list of blocks then tells which ones a repeated
@@ -32,10 +32,6 @@ _BAD_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff\ufffe\uffff]|\.(?:/|
 
 
 class Container(Store):
-    def __init__(self, url: str, access: Access) -> None:
-        super().__init__(url, access)
-        self._wire = Wire(url, access.cloud.ca)
-
     def list(self, prefix: str, *, deep: bool = True, page: int = 5000) -> Iterator[Entry]:
         query = {"restype": "container", "comp": "list", "include": "metadata", "maxresults": str(page)}
         query |= ({"prefix": prefix} if prefix else {}) | ({} if deep else {"delimiter": "/"})
@@ -178,11 +174,13 @@ class Container(Store):
         about: str = "",
     ) -> Reply:
         def request(credential: Pass) -> Reply:
-            parameters = "&".join(filter(None, (query and urlencode(query, quote_via=quote), credential.sas)))
+            url = self.url(name)
+            if query or credential.sas:
+                url += "?" + "&".join(filter(None, (urlencode(query or {}, quote_via=quote), credential.sas)))
             fields = {"x-ms-version": "2025-01-05", **(headers or {})}
             if credential.token:
                 fields["Authorization"] = f"Bearer {credential.token}"
-            reply = self._wire.send(method, self.url(name) + (parameters and f"?{parameters}"), fields, body)
+            reply = send(self.access.cloud.ca, method, url, fields, body)
             if reply.status >= 300:
                 code = reply.headers.get("x-ms-error-code", "")
                 if reply.status not in (tolerate if isinstance(tolerate, tuple) else (tolerate,)):

@@ -49,8 +49,10 @@ class Resolved:
 def resolve_input(workspace: Workspace, uri: str) -> Resolved | None:
     """For a datastore URI, an asset's name or its ARM id. None for ordinary data, which needs no change."""
     place = parse(uri) if is_datastore_uri(uri) else place_of(find_asset(workspace, uri)) if is_asset(uri) else None
-    version = place and find_version(open_store(workspace, place.datastore, patient=False), place.path)
-    if place is None or version is None or (not version.packed and version.folder == place.path):
+    if place is None:
+        return None
+    version = find_version(open_store(workspace, place.datastore, patient=False), place.path)
+    if version is None or (not version.packed and version.folder == place.path):
         return None
     if version.packed:
         return Resolved(str(DataUri(place.datastore, version.prefix + RESERVED)), version.digest)

@@ -47,7 +47,7 @@ class Share(Store):
 
     def stat(self, name: str) -> Entry | None:
         found = self._try(name, lambda share: share.get_file_client(name).get_file_properties(), 404, 409)
-        return found and Entry(name, found.size, found.etag.strip('"'))
+        return None if found is None else Entry(name, found.size, found.etag.strip('"'))
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         if length == 0:

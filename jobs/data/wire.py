@@ -1,13 +1,23 @@
-"""One HTTPS request to a storage account, over a pool of connections that many threads share."""
+"""One HTTPS request to a storage account.
 
+The client is Rust's reqwest. It takes a third of urllib3's CPU for a small blob, and takes it outside the GIL.
+"""
+
+import os
 from collections.abc import Mapping
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-import urllib3
+from pyreqwest.client import SyncClient, SyncClientBuilder
+from pyreqwest.exceptions import BuilderError, RequestError
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from jobs.data.access import NO_ANSWER, Refusal
-from jobs.data.pool import WORKERS
+from jobs.problems import InputError
+
+_LARGE_BODY = 256 << 10
 
 
 class Reply(NamedTuple):
@@ -16,16 +26,30 @@ class Reply(NamedTuple):
     body: bytes
 
 
-class Wire:
-    def __init__(self, url: str, ca: str | None) -> None:
-        context = urllib3.util.create_urllib3_context()
-        context.load_verify_locations(ca or DEFAULT_CA_BUNDLE_PATH)
-        timeout = urllib3.Timeout(connect=15, read=90)
-        self._pool = urllib3.PoolManager(maxsize=WORKERS, ssl_context=context, timeout=timeout, retries=False)
+def send(ca: str | None, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Reply:
+    """`ca` is as in `Cloud`."""
+    # The wait for a reply includes the sending, and on a slow link a block shares the line with many others.
+    patience = 1200 if body and len(body) > _LARGE_BODY else 90
+    request = _client(ca, patience).request(method, url).headers(headers)
+    if body is not None:
+        request = request.body_bytes(body) if body else request.header("Content-Length", "0")
+    try:
+        reply = request.build().send()
+        return Reply(reply.status, reply.headers, reply.bytes().to_bytes())
+    except RequestError:
+        raise Refusal(None, NO_ANSWER) from None
 
-    def send(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Reply:
-        try:
-            reply = self._pool.urlopen(method, url, body=body, headers=headers, redirect=False, decode_content=False)
-        except urllib3.exceptions.HTTPError:
-            raise Refusal(None, NO_ANSWER) from None
-        return Reply(reply.status, reply.headers, reply.data)
+
+@cache
+def _client(ca: str | None, patience: int) -> SyncClient:
+    # Trust what requests trusts, as every other call does. The proxy variables apply by themselves.
+    bundle = ca or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH
+    builder = SyncClientBuilder().user_agent("gpuyard").https_only(True).follow_redirects(False)
+    builder = builder.connect_timeout(timedelta(seconds=15)).read_timeout(timedelta(seconds=patience))
+    # A blob that is stored with a Content-Encoding must arrive as it is stored.
+    builder = builder.gzip(False).brotli(False).zstd(False).deflate(False)
+    try:
+        builder = builder.add_root_certificate_pem(Path(bundle).read_bytes())
+        return (builder.no_proxy() if ca else builder).build()
+    except (BuilderError, OSError, ValueError):
+        raise InputError(f"cannot use the certificates in {bundle}", "name a PEM file in REQUESTS_CA_BUNDLE") from None
