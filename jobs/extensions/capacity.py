@@ -40,7 +40,9 @@ def _check_quota(spec: Spec, unit: Unit, machine: Machine, facts: Facts) -> Iter
     binding = [limit for limit in facts.limits if limit.binds(machine.family, machine.spot)]
     if not binding or not machine.vcpus or not unit.nodes:
         return
-    limit, needed = min(binding, key=lambda item: (item.cores, not item.family)), unit.nodes * machine.vcpus
+    # Of equal limits, name the one that has to be raised first.
+    limit = min(binding, key=lambda item: (item.cores, item.of_workspace, not item.family))
+    needed = unit.nodes * machine.vcpus
     if needed > limit.cores:
         owner = "workspace" if limit.of_workspace else "subscription"
         pool = "spot cores" if limit.spot else machine.family if limit.family else "dedicated cores"
