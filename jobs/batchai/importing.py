@@ -1,6 +1,5 @@
 """From Batch AI files to a folder with a job file, stack config and notes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,8 @@ from jobs.batchai.source import Source, load
 from jobs.batchai.toolkits import TOOLKITS
 from jobs.batchai.words import slug, unused
 from jobs.documents.yamlfile import dump
-from jobs.problems import InputError, Location, Problem
+from jobs.problems import InputError, Problem
+from jobs.writing import write_new
 
 CONFIG = "Pulumi.imported.yaml"
 NOTES = "NOTES.txt"
@@ -38,14 +38,7 @@ class Imported:
     """What changed, and what has no equivalent."""
 
     def write(self) -> None:
-        taken = [file for file in self.files if os.path.lexists(file)]
-        if taken:
-            fix = "choose another folder with --out; nothing was written"
-            raise InputError([Problem("this file exists already", fix, Location(str(file))) for file in taken])
-        for file, text in self.files.items():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("x", encoding="utf-8", newline="\n") as stream:
-                stream.write(text)
+        write_new(self.files)
 
 
 def convert(paths: Sequence[Path], out: Path) -> Imported:

@@ -3,13 +3,15 @@
 Its modules import nothing but click at the top, so that each command loads only what it uses.
 """
 
+import errno
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
-from jobs.cli.output import show_problems
+from jobs.cli.output import discard, note, prepare_streams, show_problems
 from jobs.problems import GpuyardError, Problem, ServiceError
 
 # Section of the help -> command -> the module of this package that defines it.
@@ -22,6 +24,12 @@ _SECTIONS = {
     "GitOps": {"apply": "apply", **dict.fromkeys(["review", "pulumi", "teardown"], "pipelines")},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_FIXES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "make room on that disk, or write somewhere else"),
+    errno.EROFS: "write somewhere else; GPUYARD_HOME moves gpuyard's own files",
+}
+# As shells report these two signals. Click would exit with 1, which says that a job failed.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _Commands(click.Group):
@@ -33,6 +41,16 @@ class _Commands(click.Group):
             return None
         members = vars(import_module(f"jobs.cli.{_MODULES[cmd_name]}")).values()
         return next(item for item in members if isinstance(item, click.Command) and item.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (KeyboardInterrupt, click.Abort):
+            note("\ninterrupted")
+            sys.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            discard(sys.stdout)
+            sys.exit(_PIPE_CLOSED)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
@@ -49,18 +67,21 @@ def gpuyard() -> None:
     """Train models on Azure GPUs, or rehearse it all on this machine.
 
     Exit codes: 0 success; 1 the job failed or was cancelled; 2 bad input or a refused check; 3 a service or
-    transfer error; 4 gave up waiting, the job still runs.
+    transfer error; 4 gave up waiting, the job still runs; 130 interrupted.
     """
 
 
 def main() -> None:
+    prepare_streams()
     try:
         gpuyard(prog_name="gpuyard")
     except GpuyardError as error:
         _fail(error, error.problems, error.exit_code)
     except OSError as error:
+        discard(sys.stdout)
         subject = f"{error.filename}: " if error.filename else ""
-        _fail(error, [Problem(f"{subject}{error.strerror or error}")], ServiceError.exit_code)
+        problem = Problem(f"{subject}{error.strerror or error}", _FIXES.get(error.errno or 0))
+        _fail(error, [problem], ServiceError.exit_code)
 
 
 def _fail(error: Exception, problems: list[Problem], exit_code: int) -> None:

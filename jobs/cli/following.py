@@ -58,11 +58,11 @@ def attach(
         else:
             watch.to_end()
     except KeyboardInterrupt:
-        click.echo(err=True)
+        note("")
         raise left_running(watch.job, "detached", _stack_words()) from None
     except StillRunning:
         raise left_running(watch.job, f"gave up waiting after {duration_text(timeout)}", _stack_words()) from None
-    except ServiceError:
+    except (ServiceError, OSError):
         if not watch.job.finished:
             note(str(left_running(watch.job, "cannot follow it further", _stack_words())))
         raise
@@ -71,9 +71,9 @@ def attach(
 
 def show_log(passages: Iterable[str], to_stderr: bool = False) -> None:
     out = sys.stderr if to_stderr else sys.stdout
-    if isinstance(out, io.TextIOWrapper):
-        out.reconfigure(encoding="utf-8", errors="replace", newline="")
     terminal = out.isatty()
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(encoding=None if terminal else "utf-8", errors="replace", newline="")
     for text in passages:
         click.echo(_UNSAFE.sub("?", text) if terminal else text, nl=False, err=to_stderr, color=True)
 

@@ -1,11 +1,12 @@
 """Results go to stdout, everything else to stderr."""
 
+import io
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -14,13 +15,30 @@ from jobs.problems import InputError, Problem
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def prepare_streams() -> None:
+    """A file or pipe gets UTF-8 whatever the locale, and a terminal gets escapes for what it cannot show."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed by whoever started us.
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+
+
+def discard(stream: TextIO) -> None:
+    """Give up on a stream. Python would otherwise try what is left once more as it exits, and change the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def plain(text: object) -> str:
     """Names come from other people: keep their control characters away from the terminal."""
     return _CONTROL.sub("?", str(text))
 
 
 def note(line: str) -> None:
-    click.echo(plain(line), err=True)
+    try:
+        click.echo(plain(line), err=True)
+    except OSError:  # That nobody can hear of the work is no reason to stop it, or to misreport its outcome.
+        discard(sys.stderr)
 
 
 def show_json(value: Any) -> None:
@@ -38,7 +56,7 @@ def show_problems(problems: Iterable[Problem]) -> None:
         prefix = "" if problem.where or problem.warning else "error: "
         note(f"{prefix}{problem}")
         if os.environ.get("GITHUB_ACTIONS") == "true" and problem.where and problem.where.line:
-            click.echo(_annotation(problem), err=True)
+            note(_annotation(problem))
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -37,6 +37,7 @@ def compare(
     from jobs.reports.compare import compare, ranked
     from jobs.reports.page import html_page
     from jobs.tracking.job import list_jobs
+    from jobs.writing import overwrite
 
     if bool(names) == any(filters.values()):
         raise click.UsageError("give either job names or filters, such as --experiment")
@@ -61,8 +62,7 @@ def compare(
         if found.shared:
             click.echo(plain("\nshared: " + ", ".join(f"{name} = {value}" for name, value in found.shared.items())))
     if html:
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(html_page(found, table), encoding="utf-8", errors="replace")
+        overwrite(html, html_page(found, table).encode(errors="replace"))
         note(f"wrote {html}")
 
 

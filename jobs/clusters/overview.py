@@ -1,6 +1,5 @@
 """Clusters together with their prices and warmth."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,6 +7,7 @@ from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import Offer, offers_if_allowed
 from jobs.clusters.state import ClusterState, get_cluster, list_clusters
 from jobs.clusters.warmth import placeholders, warm_until
+from jobs.data.pool import start
 from jobs.problems import Notify, silent
 from jobs.sizes import find_size
 from jobs.tracking.job import Job
@@ -30,10 +30,9 @@ class Overview:
 
 def overviews(workspace: Workspace, name: str | None = None, notify: Notify = silent) -> list[Overview]:
     """Of the cluster named, or of all."""
-    with ThreadPoolExecutor() as pool:
-        offers = pool.submit(offers_if_allowed, workspace, notify)
-        holding = pool.submit(placeholders, workspace)
-        clusters = list_clusters(workspace) if name is None else [get_cluster(workspace, name)]
+    offers = start(offers_if_allowed, workspace, notify)
+    holding = start(placeholders, workspace)
+    clusters = list_clusters(workspace) if name is None else [get_cluster(workspace, name)]
     return [_overview(cluster, offers.result().get(cluster.size.lower()), holding.result()) for cluster in clusters]
 
 

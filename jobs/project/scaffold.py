@@ -5,7 +5,8 @@ import re
 from importlib.metadata import distribution
 from pathlib import Path
 
-from jobs.problems import InputError, Location, Problem, suggest
+from jobs.problems import InputError, suggest
+from jobs.writing import write_new
 
 SAMPLE_JOB = "examples/hello/job.yml"
 JOBS_FOLDER = "training"
@@ -53,7 +54,7 @@ def project_files(folder: Path) -> dict[str, str]:
 
 
 def write_project(folder: Path, recipe: str | None = None) -> None:
-    write_new(folder, project_files(folder) | (recipe_files(recipe) if recipe else {}))
+    _write(folder, project_files(folder) | (recipe_files(recipe) if recipe else {}))
 
 
 def write_pipelines(folder: Path) -> None:
@@ -62,17 +63,11 @@ def write_pipelines(folder: Path) -> None:
     files = {f".github/workflows/{file.name}": file.read_text(encoding="utf-8") for file in source.glob("*.yml")}
     needed = copies("policy", "Pulumi.prod.yaml") | {f"{JOBS_FOLDER}/.gitkeep": ""}
     files |= {name: text for name, text in needed.items() if not (folder / name).exists()}
-    write_new(folder, files if (folder / "Pulumi.yaml").exists() else project_files(folder) | files)
+    _write(folder, files if (folder / "Pulumi.yaml").exists() else project_files(folder) | files)
 
 
-def write_new(folder: Path, files: dict[str, str]) -> None:
-    """Write all the files, or none if any is there already."""
-    if taken := [folder / name for name in files if (folder / name).exists()]:
-        fix = "choose another folder, or move this file away"
-        raise InputError(Problem("already exists; nothing was written", fix, Location(str(file))) for file in taken)
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8", newline="\n")
+def _write(folder: Path, files: dict[str, str]) -> None:
+    write_new({folder / name: text for name, text in files.items()})
 
 
 def requirement() -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from jobs.documents import yamlfile
 from jobs.rendering.pending import BuildContext, Code, Latest, Prefixed, Registered, Upload
 from jobs.spec.model import Spec
+from jobs.writing import overwrite
 
 
 def with_placeholders(value: Any, assets: list[dict[str, Any]]) -> Any:
@@ -46,6 +47,5 @@ def _save(data: dict[str, Any], folder: Path) -> str:
 
     content = yamlfile.dump(data).encode()
     file = folder / f"{sha256(content).hexdigest()[:16]}.yml"
-    folder.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
+    overwrite(file, content)
     return str(file)

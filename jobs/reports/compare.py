@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from jobs.cloud.workspace import Workspace
+from jobs.data.pool import ordered, start
 from jobs.problems import Notify, silent
 from jobs.reports.cost import THREADS, Charge, Tariff
 from jobs.tracking.history import Run, descendants, details
@@ -68,12 +68,11 @@ class _Subject:
 
 def compare(workspace: Workspace, names: Iterable[str], *, curves: bool = False, notify: Notify = silent) -> Comparison:
     """An entry for each job, with its attempts taken together; for a sweep or pipeline, one for each trial or step."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        tariff = pool.submit(Tariff, workspace, notify)
-        groups = pool.map(lambda name: _subjects(workspace, get_job(workspace, name)), names)
-        subjects = {subject.name: subject for group in groups for subject in group}
-        entries = pool.map(lambda subject: _entry(workspace, tariff.result(), subject, curves), subjects.values())
-        return Comparison(list(entries), tariff.result().currency)
+    tariff = start(Tariff, workspace, notify)
+    groups = ordered(lambda name: _subjects(workspace, get_job(workspace, name)), names, THREADS)
+    subjects = {subject.name: subject for group in groups for subject in group}
+    entries = ordered(lambda subject: _entry(workspace, tariff.result(), subject, curves), subjects.values(), THREADS)
+    return Comparison(list(entries), tariff.result().currency)
 
 
 def ranked(comparison: Comparison, metric: str, descending: bool) -> Comparison:

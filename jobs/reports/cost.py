@@ -4,13 +4,13 @@ Time spent allocating nodes or leaving them idle belongs to no job and is not co
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import fsum
 
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import offers_if_allowed
 from jobs.clusters.state import list_clusters, read_stamp
+from jobs.data.pool import ordered
 from jobs.problems import Notify, silent
 from jobs.sizes import find_size
 from jobs.tracking.history import Run, descendants, details
@@ -112,8 +112,7 @@ class Tariff:
 
 
 def all_charges(tariff: Tariff, jobs: Iterable[Job]) -> list[Charge]:
-    with ThreadPoolExecutor(THREADS) as pool:
-        return [charge for charges in pool.map(tariff.charges, jobs) for charge in charges]
+    return [charge for charges in ordered(tariff.charges, jobs, THREADS) for charge in charges]
 
 
 def totals(charges: list[Charge], by: str) -> dict[str, Total]:

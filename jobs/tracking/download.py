@@ -1,12 +1,12 @@
 """Fetch a job's logs, `./outputs` and named outputs."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 from jobs.cloud.workspace import Workspace
+from jobs.data.pool import start
 from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.stores import open_store
 from jobs.data.transfer import fetch
@@ -55,9 +55,8 @@ def download(
     store = cache(partial(open_store, workspace, notify=notify))
 
     # Finding named outputs takes several requests in a row, which the first transfer hides.
-    with ThreadPoolExecutor(1) as pool:
-        finding = pool.submit(_find_outputs, workspace, job, run, asked, notify)
-        totals = Totals() if asked else fetch(store(ARTIFACTS), artifacts_folder(run), folder, progress=progress)
+    finding = start(_find_outputs, workspace, job, run, asked, notify)
+    totals = Totals() if asked else fetch(store(ARTIFACTS), artifacts_folder(run), folder, progress=progress)
     filled = []
     for output, places in finding.result().items():
         if not asked and any(not uri.path.strip("/") for uri in places):

@@ -1,11 +1,11 @@
 """Stream a job's logs: one rank or all, of the job or of its trials and steps."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 from jobs.cloud.workspace import Workspace
+from jobs.data.pool import ordered, start
 from jobs.problems import InputError, Notify, silent, suggest
 from jobs.tracking.history import Run, descendants, details
 from jobs.tracking.job import Job, dig, latest_attempt
@@ -53,42 +53,32 @@ def logs(
 
 def log_text(workspace: Workspace, job: Job, rank: int | None, step: str | None, notify: Notify) -> Iterator[str]:
     """What has been written so far, in passages of whole lines."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        log = _JobLog(workspace, job, rank, step, notify, pool)
-        log.look()
-        while log.behind:
-            yield from log.read()
-        yield from log.close(job)
+    log = _JobLog(workspace, job, rank, step, notify)
+    log.look()
+    while log.behind:
+        yield from log.read()
+    yield from log.close(job)
 
 
 def followed_text(watch: Watch, rank: int | None = 0, step: str | None = None) -> Iterator[str]:
     """Passages of whole lines as they are written, through every attempt."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        log = None
-        # The state is read before the logs, so the round that follows a final state gets their last lines.
-        for job in watch:
-            log = log or _JobLog(watch.workspace, job, rank, step, watch.notify, pool)
-            watch.patiently(log.look)
-            while log.behind:
-                yield from watch.patiently(log.read)
-            if job.finished:
-                yield from log.close(job)
-                log = None
+    log = None
+    # The state is read before the logs, so the round that follows a final state gets their last lines.
+    for job in watch:
+        log = log or _JobLog(watch.workspace, job, rank, step, watch.notify)
+        watch.patiently(log.look)
+        while log.behind:
+            yield from watch.patiently(log.read)
+        if job.finished:
+            yield from log.close(job)
+            log = None
 
 
 class _JobLog:
-    def __init__(
-        self,
-        workspace: Workspace,
-        job: Job,
-        rank: int | None,
-        step: str | None,
-        notify: Notify,
-        pool: ThreadPoolExecutor,
-    ) -> None:
+    def __init__(self, workspace: Workspace, job: Job, rank: int | None, step: str | None, notify: Notify) -> None:
         _check_choice(job, rank, step)
         self._workspace, self._job, self._rank, self._step = workspace, job, rank, step
-        self._notify, self._pool = notify, pool
+        self._notify = notify
         self._finder = LogFinder(workspace)
         self._tails: dict[_Source, Tail] = {}
         self._ready: list[str] = []
@@ -106,8 +96,8 @@ class _JobLog:
         if self._step is None:
             chosen = {self._job.name: ""} | chosen
         names = [name for name in chosen if name not in self._ended]
-        runs = list(self._pool.map(partial(details, self._workspace), names))
-        for run, files in zip(runs, list(self._pool.map(self._finder.files, runs)), strict=True):
+        runs = list(ordered(partial(details, self._workspace), names, _THREADS))
+        for run, files in zip(runs, list(ordered(self._finder.files, runs, _THREADS)), strict=True):
             self._choose(run, chosen[run.name], files)
         self._ended |= {run.name for run in runs if run.finished and run.name != self._job.name}
 
@@ -115,7 +105,7 @@ class _JobLog:
         """One request for each file that is behind. Text read before a failure is kept for the next call."""
         length = max(_ROUND_BYTES // len(self.behind), 1 << 16)
         sources = list(self.behind)[: _ROUND_BYTES // length]
-        reads = [self._pool.submit(self._tails[source].advance, self.behind[source], length) for source in sources]
+        reads = [start(self._tails[source].advance, self.behind[source], length) for source in sources]
         failure = None
         for source, read in zip(sources, reads, strict=True):
             if error := read.exception():

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from jobs.cloud.workspace import Workspace
+from jobs.data.pool import start
 from jobs.tracking.history import HISTORY, Run, descendants, details
 from jobs.tracking.job import Job, attempts, get_job
 from jobs.tracking.metrics import last_metrics
@@ -28,23 +28,22 @@ class Overview:
 
 
 def overview(workspace: Workspace, name: str) -> Overview:
-    with ThreadPoolExecutor() as pool:
-        discovery = pool.submit(workspace.service, HISTORY, "")
-        job = get_job(workspace, name)
-        discovery.result()
-        run = pool.submit(details, workspace, name)
-        why = pool.submit(reasons, workspace, job)
-        tries = pool.submit(attempts, workspace, job)
-        metrics = pool.submit(last_metrics, workspace, name)
-        return Overview(
-            job=job,
-            steps=descendants(workspace, name) if job.kind != "command" else {},
-            failure=_failure(workspace, job),
-            run=run.result(),
-            reasons=why.result(),
-            attempts=tries.result(),
-            metrics=metrics.result(),
-        )
+    discovery = start(workspace.service, HISTORY, "")
+    job = get_job(workspace, name)
+    discovery.result()
+    run = start(details, workspace, name)
+    why = start(reasons, workspace, job)
+    tries = start(attempts, workspace, job)
+    metrics = start(last_metrics, workspace, name)
+    return Overview(
+        job=job,
+        steps=descendants(workspace, name) if job.kind != "command" else {},
+        failure=_failure(workspace, job),
+        run=run.result(),
+        reasons=why.result(),
+        attempts=tries.result(),
+        metrics=metrics.result(),
+    )
 
 
 def _failure(workspace: Workspace, job: Job) -> Failure | None:

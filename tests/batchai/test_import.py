@@ -231,7 +231,7 @@ def test_an_existing_file_stops_the_import_before_anything_is_written(gpuyard, t
 
     done = gpuyard("import", *save(tmp_path, JOB), "--out", tmp_path / "out", check=2)
 
-    assert "NOTES.txt: this file exists already" in done.stderr
+    assert "NOTES.txt: already exists" in done.stderr
     assert [file.read_text() for file in (tmp_path / "out").iterdir()] == ["mine"]
 
 
