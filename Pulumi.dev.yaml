@@ -8,4 +8,4 @@ config:
   gpuyard:clusters:
     gpu: {size: Standard_NC4as_T4_v3, maxNodes: 2}
     # GPU quota starts at zero; this cluster works on day one.
-    cpu: {size: Standard_D4s_v5, maxNodes: 2}
+    cpu: {size: Standard_D4s_v3, maxNodes: 2}

@@ -23,4 +23,4 @@ config:
   gpuyard:clusters:
     gpu: {size: Standard_NC24ads_A100_v4, maxNodes: 4, idleSeconds: 900}
     gpu-spot: {size: Standard_NC24ads_A100_v4, maxNodes: 8, spot: true}
-    cpu: {size: Standard_D16s_v5, maxNodes: 4}
+    cpu: {size: Standard_D16s_v3, maxNodes: 4}

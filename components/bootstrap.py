@@ -54,7 +54,7 @@ class CiBootstrap(pulumi.ComponentResource):
         keys = self._key(name, caller.tenant_id, protected)
 
         settings = args.settings
-        repository = f"repo:{settings.repository}"
+        repository = f"repo:{settings.repository.removeprefix('repo:')}"
         # Apart, so that timed runs can be allowed to start jobs while pull requests cannot.
         previewer = self._identity(f"{name}-preview", f"{repository}:pull_request")
         timer = self._identity(f"{name}-timer", f"{repository}:ref:refs/heads/{settings.branch}")

@@ -72,7 +72,7 @@ class Person:
 class Network:
     private: bool = False
     address_space: str = "10.42.0.0/16"
-    image_builder_size: str = "Standard_D4s_v5"
+    image_builder_size: str = "Standard_D4s_v3"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ import base64
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from jobs.cloud.endpoints import ARM_SCOPE, LOCAL_SUBSCRIPTION
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.state import TORN_DOWN_FIX, list_clusters, torn_down
+from jobs.data.pool import ordered
 from jobs.doctor import roles
 from jobs.doctor.quota import check_quota
 from jobs.doctor.subject import Demand, Subject, find_subject
@@ -81,8 +81,8 @@ def _check_providers(cloud: Workspace, subscription: str, subject: Subject) -> I
         provider = cloud.get(f"{subscription}/providers/{namespace}", query={"api-version": "2021-04-01"})
         return bool(provider["registrationState"] == "Registered")
 
-    with ThreadPoolExecutor(len(namespaces)) as pool:
-        missing = [name for name, ready in zip(namespaces, pool.map(registered, namespaces), strict=True) if not ready]
+    states = ordered(registered, namespaces, lanes=len(namespaces))
+    missing = [name for name, ready in zip(namespaces, states, strict=True) if not ready]
     for namespace in missing:
         fix = f"run `az provider register --namespace {namespace} --wait`"
         yield Verdict("providers", "failed", f"{namespace} is not registered in the subscription", fix)

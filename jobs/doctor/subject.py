@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION, connection_file
-from jobs.cloud.stack import LOCAL, find_platform
+from jobs.cloud.pulumi_cli import LOCAL
+from jobs.cloud.stack import find_platform
 from jobs.documents import yamlfile
 from jobs.outputs import Platform
 from jobs.problems import GpuyardError, InputError, Location
@@ -49,7 +50,7 @@ class Subject:
             return {name: Demand(item.size, item.max_nodes, item.spot) for name, item in self.platform.clusters.items()}
         written = {name: _mapping(item) for name, item in _mapping(self.config.get("gpuyard:clusters")).items()}
         if self.private:
-            size = self.config["gpuyard:network"].get("imageBuilderSize", "Standard_D4s_v5")
+            size = self.config["gpuyard:network"].get("imageBuilderSize", "Standard_D4s_v3")
             written["image-builder"] = {"size": size, "maxNodes": 1}
         return {
             name: Demand(item["size"], item["maxNodes"], item.get("spot") is True)

@@ -28,7 +28,7 @@ WIDE = {
     "gpuyard:shares": {"scripts": {"quotaGb": 10_000}, "scratch": {"tier": "premium", "quotaGb": 256}},
     "gpuyard:clusters": {
         "gpu": {"size": "standard_nc4as_t4_v3", "maxNodes": 2, "idleSeconds": 120},
-        "fixed": {"size": "Standard_D4s_v5", "minNodes": 1, "maxNodes": 1, "ssh": {"publicKey": PUBLIC_KEY}},
+        "fixed": {"size": "Standard_D4s_v3", "minNodes": 1, "maxNodes": 1, "ssh": {"publicKey": PUBLIC_KEY}},
         "spot": {"size": T4, "maxNodes": 3, "spot": True, "idleSeconds": 90_061},
     },
     "gpuyard:practitioners": [{"id": PRACTITIONER, "type": "User"}, {"id": TEAM.upper(), "type": "Group"}],

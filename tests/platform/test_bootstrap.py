@@ -14,7 +14,7 @@ OWNER = "8e3af657-a8ff-443c-a75c-2fe8c4bcb635"
 @pytest.fixture(scope="module")
 def bootstrap(project):
     deployed = project({})
-    deployed.pulumi("config", "set", "--path", "gpuyard:bootstrap.repository", "acme/training")
+    deployed.pulumi("config", "set", "--path", "gpuyard:bootstrap.repository", "repo:acme@12/training@34")
     deployed.pulumi("up")
     return deployed
 
@@ -29,10 +29,10 @@ def test_each_kind_of_workflow_run_signs_in_as_an_identity_of_its_own(bootstrap,
     credentials = declared(bootstrap, "FederatedIdentityCredential")
 
     assert {item["inputs"]["subject"]: clients[item["id"].rsplit("/", 2)[0]] for item in credentials} == {
-        "repo:acme/training:pull_request": ci["preview"]["clientId"],
-        "repo:acme/training:ref:refs/heads/main": ci["timer"]["clientId"],
-        "repo:acme/training:environment:dev": ci["environments"]["dev"]["clientId"],
-        "repo:acme/training:environment:prod": ci["environments"]["prod"]["clientId"],
+        "repo:acme@12/training@34:pull_request": ci["preview"]["clientId"],
+        "repo:acme@12/training@34:ref:refs/heads/main": ci["timer"]["clientId"],
+        "repo:acme@12/training@34:environment:dev": ci["environments"]["dev"]["clientId"],
+        "repo:acme@12/training@34:environment:prod": ci["environments"]["prod"]["clientId"],
     }
 
 

@@ -72,7 +72,7 @@ def test_a_cluster_is_respelled_opens_ssh_by_default_and_cannot_change_size(clou
 
     nodes = cluster(T4)["properties"]["properties"]
     with refused("PropertyChangeNotAllowed"):
-        cluster("Standard_D4s_v5")
+        cluster("Standard_D4s_v3")
     wide.workspace.call("DELETE", "computes/bare", query={"underlyingResourceAction": "Delete"})
 
     assert (nodes["vmSize"], nodes["remoteLoginPortPublicAccess"]) == (T4.upper(), "Enabled")

@@ -38,7 +38,7 @@ def test_the_outputs_describe_the_config(wide):
         name: (item.size, item.min_nodes, item.max_nodes, item.spot) for name, item in platform.clusters.items()
     } == {
         "gpu": (T4, 0, 2, False),
-        "fixed": ("Standard_D4s_v5", 1, 1, False),
+        "fixed": ("Standard_D4s_v3", 1, 1, False),
         "spot": (T4, 0, 3, True),
     }
     assert platform.clusters["fixed"].ssh_user == "azureuser"

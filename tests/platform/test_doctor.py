@@ -25,7 +25,7 @@ def test_before_the_first_up_it_finds_missing_quota_providers_and_sizes(project,
     clusters = {
         "gpu": {"size": "Standard_ND96isr_H200_v5", "maxNodes": 2},
         "old": {"size": "Standard_NC6", "maxNodes": 1},
-        "cpu": {"size": "Standard_D4s_v5", "maxNodes": 2},
+        "cpu": {"size": "Standard_D4s_v3", "maxNodes": 2},
     }
     team = project({"gpuyard:clusters": clusters, "azure-native:location": "Norway East"})
     provider = f"{SUBSCRIPTION}/providers/Microsoft.Insights"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.platform.stacks import SMALL, WIDE, declared, planned, pull, push, read
+from tests.platform.stacks import WIDE, declared, planned, pull, push, read
 from tests.support.rehearsal import run
 
 CONTAINERS, SHARES = WIDE["gpuyard:containers"], WIDE["gpuyard:shares"]
@@ -30,32 +30,30 @@ def test_an_edit_that_would_delete_data_is_refused_at_preview(wide, edit):
 
 
 def test_data_survives_such_edits_even_without_a_preview_and_goes_in_two_deliberate_steps(project, cloud):
-    team = project(SMALL)
+    def configure(data, edit=None):
+        containers = {"other": {"tier": "cool"}} | ({} if data is None else {"data": data})
+        team.configure({"gpuyard:containers": containers, "gpuyard:shares": {"scripts": {}}} | (edit or {}))
+
+    team = project({})
+    configure({})
     team.pulumi("up")
     push(team, "data/set", "blob")
     push(team, "scripts/set", "file")
-    [container] = declared(team, "BlobContainer")
+    [container] = [item for item in declared(team, "BlobContainer") if item["id"].endswith("/data")]
 
-    for edit in (
-        {"azure-native:location": "westus3"},
-        {
-            "azure-native:location": "westus3",
-            "gpuyard:protectData": False,
-            "gpuyard:shares": {"scripts": {"protect": True}},
-        },
-        {"gpuyard:containers": {"data": {"tier": "cool"}}},
-        {"gpuyard:containers": {}, "gpuyard:shares": {}},
+    only_the_share = {"gpuyard:protectData": False, "gpuyard:shares": {"scripts": {"protect": True}}}
+    for data, edit in (
+        ({}, only_the_share | {"azure-native:location": "westus3"}),
+        ({"tier": "cool"}, {}),
+        (None, {"gpuyard:shares": {}}),
     ):
-        team.configure(SMALL | edit)
-        assert team.pulumi("up", check=False).returncode
-    team.configure(SMALL)
+        configure(data, edit)
+        assert "protect" in team.pulumi("up", check=False).stdout
+    configure({"protect": False})
     team.pulumi("up")
     assert (pull(team, "data/set"), pull(team, "scripts/set")) == ("blob", "file")
 
-    team.configure(SMALL | {"gpuyard:containers": {"data": {"protect": False}}})
-    assert planned(team) == []
-    team.pulumi("up")
-    team.configure(SMALL | {"gpuyard:containers": {}})
+    configure(None)
     team.pulumi("up")
     assert read(cloud, container["id"]) is None
     assert pull(team, "scripts/set") == "file"

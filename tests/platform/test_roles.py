@@ -2,6 +2,10 @@
 
 import shlex
 
+import pytest
+
+from jobs.cloud.workspace import Workspace
+from jobs.problems import ServiceError
 from localcloud.identity import ADMIN
 from tests.platform.stacks import PRACTITIONER, READER, SMALL, STRANGER, TEAM, WIDE, planned, pull, push, write_job
 
@@ -16,7 +20,7 @@ def test_a_member_of_a_practitioner_group_runs_jobs_writes_data_and_sets_secrets
     wide.gpuyard("run", write_job(wide, command, inputs=inputs, gpuyard={"secrets": {"WORD": "greeting"}}), env=member)
 
 
-def test_a_reader_reads_but_neither_writes_nor_runs(wide, cloud):
+def test_a_reader_reads_data_and_jobs_but_cannot_run_one(wide, cloud):
     reader = cloud.as_principal(READER)
     push(wide, "data/shown", "for all")
 
@@ -29,9 +33,10 @@ def test_a_stranger_gets_403(wide, cloud):
     assert "403 AuthorizationFailed" in wide.gpuyard("list", env=cloud.as_principal(STRANGER), check=3).stderr
 
 
-def test_a_practitioner_rescales_only_if_the_config_says_so(wide, cloud):
-    refusal = wide.gpuyard("cluster", "pause", "fixed", env=cloud.as_principal(PRACTITIONER), check=3)
-    assert "403" in refusal.stderr
+def test_a_practitioner_rescales_only_if_the_config_says_so(wide, cloud, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ServiceError, match="403 AuthorizationFailed"):
+        patch.setenv("GPUYARD_CONNECTION", cloud.as_principal(PRACTITIONER)["GPUYARD_CONNECTION"])
+        Workspace(wide.workspace.platform).call("PATCH", "computes/spot", {})
 
     wide.configure(WIDE | {"gpuyard:practitionersMayRescale": True})
     assert planned(wide) == [
