@@ -13,6 +13,8 @@ inputs:
 environment:
   image: mcr.microsoft.com/azureml/openmpi4.1.0-ubuntu22.04
   conda_file: conda.yml
+environment_variables:
+  OMP_NUM_THREADS: 1  # The matrices are too small to share out.
 resources:
   instance_count: 2
 distribution:

@@ -9,7 +9,7 @@ from localcloud.tools import Tools
 ROOT = Path(__file__).parents[2]
 CACHE = Home(ROOT / ".cache")
 CONDA_FILES = ["examples/digits/conda.yml", "tests/nodes/conda.yml"]
-PROGRAMS = {"rclone": ["rclone"], "actionlint": ["actionlint"]}
+PROGRAMS = {"rclone": ["rclone"], "actionlint": ["actionlint==1.7.12"]}
 
 
 def main():

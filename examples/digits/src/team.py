@@ -1,8 +1,9 @@
 """Averaging an array over all ranks, through rank 0."""
 
 import os
+import socket
 import time
-from multiprocessing.connection import Client, Connection, Listener
+from multiprocessing.connection import Connection
 
 import numpy as np
 
@@ -15,11 +16,11 @@ def meet() -> list[Connection]:
         return []
     address = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
     if RANK == 0:
-        with Listener(address, backlog=SIZE) as listener:
-            return [listener.accept() for _ in range(SIZE - 1)]
+        with socket.create_server(address) as server:
+            return [_link(server.accept()[0]) for _ in range(SIZE - 1)]
     for _ in range(3000):
         try:
-            return [Client(address)]
+            return [_link(socket.create_connection(address))]
         except ConnectionRefusedError:  # Rank 0 is still starting.
             time.sleep(0.1)
     raise TimeoutError("rank 0 did not answer within five minutes")
@@ -33,3 +34,8 @@ def average(links: list[Connection], values: np.ndarray) -> np.ndarray:
     for link in links:
         link.send_bytes(mean.tobytes())
     return mean
+
+
+def _link(peer: socket.socket) -> Connection:
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each step waits 80 ms for TCP to fill a packet.
+    return Connection(peer.detach())
