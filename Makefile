@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-examples lint tools
+.PHONY: demo test test-examples test-live soak lint tools
 
 demo: .venv/.local
 	$(BIN)/gpuyard demo
@@ -13,6 +13,14 @@ test: tools
 
 test-examples: tools .venv-examples/.installed
 	$(BIN)/pytest tests/examples -m '' $(ARGS)
+
+# Costs money, and asks first: see docs/azure.md.
+test-live: tools
+	$(if $(SUBSCRIPTION),,$(error name the subscription: make test-live SUBSCRIPTION=ID))
+	GPUYARD_ROLE_WAIT=600 $(BIN)/pytest tests/live -m live -s -v --timeout=7200 --subscription=$(SUBSCRIPTION) $(ARGS)
+
+soak: tools
+	$(BIN)/pytest tests/faults -m soak -s $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

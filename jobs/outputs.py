@@ -1,12 +1,19 @@
 """The stack output `platform`: all that `jobs` knows of what `components` deployed. It holds no secret."""
 
+import re
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from jobs.problems import InputError, Location
 
 OUTPUT_NAME = "platform"
 VERSION = 1
+WORKSPACE_ID = re.compile(
+    r"/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.MachineLearningServices/workspaces/([\w-]+)",
+    re.IGNORECASE,
+)
+# These go into URLs that are sent a token, so a file from someone else must not be able to change the host.
+_FORMS = {"workspace_id": WORKSPACE_ID, **dict.fromkeys(("secrets_vault", "account"), re.compile("[A-Za-z0-9-]+"))}
 
 T = TypeVar("T", "Cluster", "Store", "Platform")
 
@@ -67,10 +74,19 @@ class Platform:
             return _build(Platform, document | {"clusters": clusters, "datastores": datastores})
         except (AttributeError, KeyError, TypeError) as error:
             fix = "save them again with `pulumi stack output --json`"
-            raise InputError(f"the stack outputs are incomplete ({error})", fix, where) from None
+            raise InputError(f"the stack outputs are damaged ({error})", fix, where) from None
 
 
 def _build(kind: type[T], values: dict[str, Any]) -> T:
     # A later release may add fields within one version.
-    known = {item.name for item in fields(kind)}
-    return kind(**{key: value for key, value in values.items() if key in known})
+    given = {item: values[item.name] for item in fields(kind) if item.name in values}
+    for item, value in given.items():
+        form = _FORMS.get(item.name)
+        if not _is_of(item.type, value) or (form and value is not None and not form.fullmatch(value)):
+            raise TypeError(f"{item.name} cannot be {value!r:.60}")
+    return kind(**{item.name: value for item, value in given.items()})
+
+
+def _is_of(kind: Any, value: Any) -> bool:
+    origin = get_origin(kind)
+    return value in get_args(kind) if origin is Literal else origin is dict or isinstance(value, kind)

@@ -85,6 +85,8 @@ def _connection() -> dict[str, Any]:
         connection: dict[str, Any] = json.loads(connection_file().read_bytes())
     except FileNotFoundError:
         raise ServiceError("the local cloud is not running", START_LOCAL) from None
+    except ValueError:
+        raise ServiceError(f"{connection_file()} is damaged", f"delete it, then {START_LOCAL}") from None
     return connection
 
 

@@ -9,13 +9,9 @@ from typing import Any
 from jobs.cloud.endpoints import START_LOCAL, connection_file
 from jobs.cloud.pulumi_cli import LOCAL, find_project, run_pulumi
 from jobs.home import home
-from jobs.outputs import NotDeployed, Platform
+from jobs.outputs import WORKSPACE_ID, NotDeployed, Platform
 from jobs.problems import InputError, Location, ServiceError
 
-_WORKSPACE_ID = re.compile(
-    r"/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.MachineLearningServices/workspaces/([\w-]+)",
-    re.IGNORECASE,
-)
 _CHOICES = "a stack name, `local`, a file saved from `pulumi stack output --json`, or a workspace's ARM id"
 
 
@@ -26,7 +22,7 @@ def find_platform(stack: str | None = None) -> Platform:
         raise InputError("no stack is chosen", f"give --stack or GPUYARD_STACK {_CHOICES}")
     if stack == LOCAL:
         return Platform.from_outputs(_local_outputs(), "stack local")
-    if match := _WORKSPACE_ID.fullmatch(stack.rstrip("/")):
+    if match := WORKSPACE_ID.fullmatch(stack.rstrip("/")):
         return Platform(stack=match[1], workspace_id=match[0])
     if stack.lower().startswith("/subscriptions/"):
         form = "/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.MachineLearningServices/workspaces/NAME"
@@ -62,7 +58,10 @@ def _local_outputs() -> Any:
 
 
 def _checkpoint_outputs(file: Path) -> Any:
-    resources = json.loads(file.read_bytes())["checkpoint"].get("latest", {}).get("resources", [])
+    try:
+        resources = json.loads(file.read_bytes())["checkpoint"].get("latest", {}).get("resources", [])
+    except ValueError:
+        raise ServiceError(f"{file} is damaged", f"restore it from Pulumi's copy, {file.name}.bak") from None
     return next((item.get("outputs") for item in resources if item["type"] == "pulumi:pulumi:Stack"), None)
 
 
