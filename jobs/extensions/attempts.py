@@ -4,6 +4,8 @@ After a preemption Azure may fail the job, and `jobs.submission.retries` then se
 job and run its command from the top, which only the command itself can notice. Both find the same folders.
 """
 
+import json
+import shlex
 import zlib
 from collections.abc import Iterator
 
@@ -20,6 +22,10 @@ from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
 
 FALLBACK = "gpuyard.fallback"
 """Job property: the cluster of the last attempt."""
+OWN_PROPERTIES = "gpuyard.properties"
+"""Job property: the names of those that the job file set, as JSON. Azure adds others, which a retry must leave out."""
+SENT_PREFIXES = ("gpuyard.", "mlflow.source.git.", "azureml.git.")
+"""Of the properties that gpuyard adds."""
 STARTS_VARIABLE = "GPUYARD_MAX_STARTS"
 OUT_OF_STARTS = 213
 """The exit code of a command that Azure has started more often than its retries allow."""
@@ -86,8 +92,11 @@ def starts_folder(name: str) -> str:
 def properties(spec: Spec, name: str) -> dict[str, str]:
     if not retries_of(spec):
         return {}
-    fallback = fallback_of(spec)
-    return {RUN: name, ATTEMPT: "1", RETRIES: str(retries_of(spec))} | ({FALLBACK: fallback} if fallback else {})
+    own = [key for key in at(spec.data, (*spec.job_keys, "properties")) or {} if not key.startswith(SENT_PREFIXES)]
+    optional = {FALLBACK: fallback_of(spec), OWN_PROPERTIES: json.dumps(own) if own else None}
+    return {RUN: name, ATTEMPT: "1", RETRIES: str(retries_of(spec))} | {
+        key: value for key, value in optional.items() if value
+    }
 
 
 def prepare(spec: Spec, unit: Unit, name: str, count_starts: bool) -> str:
@@ -116,11 +125,16 @@ def _steps(scope: Scope) -> str:
 def _name_trial(unit: Unit) -> str:
     """Its number keeps it apart within a sweep. Its values keep a later attempt from resuming other values' work."""
     scope, values = unit.scope, []
-    for key in scope.job.get("search_space") or {}:
+    keys = scope.job.get("search_space") or {}
+    for key in keys:
         value = f"${{{{{'inputs' if scope.has_component else 'search_space'}.{key}}}}}"
         values.append(f"$[[{value}]]" if at(scope.body, ("inputs", key, "optional")) else value)
+    # Azure may write a placeholder as the name of a variable, which a quoted here-document would not expand.
+    names = " ".join(shlex.quote(f"AZUREML_{kind}_{key}") for key in keys for kind in ("SWEEP", "PARAMETER"))
     return (
-        "gpuyard_values() { cksum <<'GPUYARD_VALUES'\n" + "\n".join(values) + "\nGPUYARD_VALUES\n}\n"
+        f"gpuyard_values() {{ {{ printenv {names}; cat; }} <<'GPUYARD_VALUES' | cksum\n"
+        + "\n".join(values)
+        + "\nGPUYARD_VALUES\n}\n"
         'gpuyard_trial=$(gpuyard_values) || exit; gpuyard_trial="${MLFLOW_RUN_ID##*_}-${gpuyard_trial%% *}"\n'
     )
 

@@ -66,10 +66,12 @@ def run_setup(script: str) -> str:
 
 
 def run_unpack(variable: str, mount: str, script: str) -> str:
-    """`script` takes the mount and an empty folder, which `variable` then names."""
+    """`script` takes the mount and an empty folder, which `variable` then names. `gpuyard_{variable}` is the mount."""
     step = f"gpuyard_unpack_{variable}"
     return (
+        # First, since Azure may write the placeholder in `mount` as this very variable.
+        f"gpuyard_{variable}={mount}\n"
         f'export {variable}="${{TMPDIR:-/tmp}}/gpuyard-${{MLFLOW_RUN_ID:-job}}-{variable}"\n'
-        f'{step}() (\nset -- {mount} "${variable}"; mkdir "$2" || exit\n{script})\n'
+        f'{step}() (\nset -- "$gpuyard_{variable}" "${variable}"; mkdir "$2" || exit\n{script})\n'
         f"gpuyard_once {step} unpacking\n"
     )

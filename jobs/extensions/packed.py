@@ -33,7 +33,7 @@ def unpack(unit: Unit, facts: Facts, setup: str) -> tuple[str, str]:
         body["command"], setup = (_redirect(text, name, tree) for text in (body["command"], setup))
         for variable, value in variables(unit).items():
             if f"inputs.{name}" in PLACEHOLDER.findall(value):
-                script += f'export {variable}="${{{variable}//"{mount}"/${tree}}}"\n'
+                script += f'export {variable}="${{{variable}//"$gpuyard_{tree}"/${tree}}}"\n'
     return script, setup
 
 

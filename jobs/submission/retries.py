@@ -1,12 +1,13 @@
 """Start the next attempt of a preempted job. All that this needs is on the job itself, so any machine can do it."""
 
+import json
 import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from jobs.cloud.workspace import Workspace
-from jobs.extensions.attempts import FALLBACK, OUT_OF_STARTS, STARTS_VARIABLE
+from jobs.extensions.attempts import FALLBACK, OUT_OF_STARTS, OWN_PROPERTIES, SENT_PREFIXES, STARTS_VARIABLE
 from jobs.extensions.names import attempt_name
 from jobs.problems import InputError, Notify, silent
 from jobs.submission.parallel import each
@@ -18,7 +19,6 @@ from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
 # Azure does not document its words for a preemption.
 _PREEMPTION = re.compile(r"pre-?empt|evict", re.IGNORECASE)
 _OWN_EXIT = re.compile(r"exited with (?:status |exit )?code:? (-?\d+)", re.IGNORECASE)
-_SET_BY_AZURE = re.compile(r"_aml_|_azureml\.|azureml\.(?!git\.)|Process\w+File|ContentSnapshotId|best_|score$")
 _HISTORY_SECONDS = 15
 _COMMON = ("jobType", "computeId", "description", "displayName", "experimentName", "identity", "inputs", "outputs")
 _FIELDS = {
@@ -73,7 +73,7 @@ def _next_definition(workspace: Workspace, job: Job, notify: Notify) -> dict[str
     if job.attempt > retries or (requeued and not fallback):
         notify(f"{job.name} was preempted and has no retries left")
         return None
-    definition = _definition(job)
+    definition = definition_of(job)
     definition["properties"][ATTEMPT] = str(job.attempt + 1)
     if fallback and (requeued or job.attempt == retries):
         del definition["properties"][FALLBACK]
@@ -115,7 +115,7 @@ def _error(workspace: Workspace, name: str) -> Any:
     return run.body.get("error")
 
 
-def _definition(job: Job) -> dict[str, Any]:
+def definition_of(job: Job) -> dict[str, Any]:
     """What was sent for the job, recovered from Azure's reply."""
     kept = (*_COMMON, *_FIELDS[job.kind], "queueSettings", "services")
     definition: dict[str, Any] = without_nulls({key: job.definition.get(key) for key in kept})
@@ -125,6 +125,9 @@ def _definition(job: Job) -> dict[str, Any]:
         for name, service in definition.get("services", {}).items()
         if service.get("jobServiceType") not in ("Studio", "Tracking")
     }
-    for key, values in (("tags", job.tags), ("properties", job.properties)):
-        definition[key] = {name: value for name, value in values.items() if not _SET_BY_AZURE.match(name)}
+    own = json.loads(job.properties.get(OWN_PROPERTIES, "[]"))
+    definition["properties"] = {
+        name: value for name, value in job.properties.items() if name in own or name.startswith(SENT_PREFIXES)
+    }
+    definition["tags"] = {name: value for name, value in job.tags.items() if not name.startswith("_aml_")}
     return definition

@@ -92,6 +92,7 @@ def labels(request: web.Request, run: Run) -> Document:
     """The request's tags and properties, with the service's."""
     tags = run.job.get("tags", {}) | run.tags | request.app[SCHEDULER].clusters.queue_tags(run)
     own = {"_azureml.ComputeTargetType": "amlctrain"} if run.kind == "Command" else {}
+    own |= {"AzureML.DerivedImageName": f"azureml/{run.name}"} if run.kind == "Command" and run.started else {}
     return {"tags": tags, "properties": run.job.get("properties", {}) | own | run.properties}
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from jobs.extensions.expand import expand
 from jobs.extensions.names import job_name
+from jobs.extensions.node import ONCE, run_unpack
 from jobs.outputs import Cluster, Platform, Store
 from jobs.problems import InputError
 from jobs.spec.loading import load
@@ -128,3 +129,29 @@ def test_any_file_name_gives_a_valid_new_job_name(plain, stem):
 def test_a_name_that_azure_would_refuse_is_refused_here(plain, name):
     with pytest.raises(InputError, match="cannot be a name"):
         job_name(plain, name)
+
+
+@pytest.mark.parametrize("as_variables", [False, True])
+def test_trials_are_told_apart_whether_azure_pastes_values_or_variables(spec, tmp_path, as_variables):
+    trial = SWEEP["trial"] | {"command": 'echo "$GPUYARD_CHECKPOINTS"'}
+    command = expand(spec(whole=SWEEP | {"trial": trial, "gpuyard": {"checkpoints": True}}), "r1").data["trial"][
+        "command"
+    ]
+
+    def folder(value):
+        text = command.replace("${{search_space.lr}}", "$AZUREML_SWEEP_lr" if as_variables else value)
+        text = text.replace("${{outputs.gpuyard_checkpoints}}", str(tmp_path))
+        return subprocess.check_output(
+            ["/bin/bash", "-c", text], env={"AZUREML_SWEEP_lr": value} if as_variables else {}
+        )
+
+    assert folder("1") == folder("1") != folder("2")
+
+
+def test_a_pack_is_found_when_azure_writes_its_placeholder_as_a_variable(tmp_path):
+    script = run_unpack("AZURE_ML_INPUT_d", '"$AZURE_ML_INPUT_d"', 'echo "$1" > "$2/from"\n')
+    variables = {"AZURE_ML_INPUT_d": "/the mount", "TMPDIR": str(tmp_path)}
+
+    seen = subprocess.check_output(["/bin/bash", "-c", f'{ONCE}{script}cat "$AZURE_ML_INPUT_d/from"'], env=variables)
+
+    assert seen == b"/the mount\n"

@@ -8,7 +8,7 @@ import pytest
 
 from jobs.data.stores import open_store
 from jobs.problems import InputError
-from jobs.submission.retries import cause_of, next_attempt, retry_due
+from jobs.submission.retries import cause_of, definition_of, next_attempt, retry_due
 from jobs.submission.submit import submit
 from jobs.tracking.job import attempts, get_job
 from jobs.tracking.waiting import wait
@@ -178,3 +178,11 @@ def test_a_pipelines_step_resumes_in_its_own_folder(cloud, workspace, spec, evic
 )
 def test_only_azures_own_words_count_as_a_preemption(error, cause):
     assert cause_of(error) == cause
+
+
+def test_a_retry_carries_the_properties_that_were_sent_and_none_of_azures(workspace, spec, requests):
+    job = finish(workspace, submit(workspace, spec(properties={"score": "mine"}, gpuyard={"retries": 1})))
+
+    [sent] = [body for method, path, body, _ in requests if (method, path) == ("PUT", f"jobs/{job.name}")]
+    assert job.properties.keys() > sent["properties"]["properties"].keys() >= {"score"}
+    assert definition_of(job)["properties"] == sent["properties"]["properties"]
