@@ -1,4 +1,4 @@
-"""Tokens for Azure: from azure-identity's default chain, or in GitHub Actions from the job's own OIDC assertions."""
+"""Tokens for Azure: from `az login`, azure-identity's default chain, or a GitHub Actions job's own OIDC assertions."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from azure.core.credentials import AccessToken, TokenCredential
 
 _GITHUB = ("AZURE_CLIENT_ID", "AZURE_TENANT_ID", "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+_AZ_SECONDS = 60
+"""The library allows 10, and takes an `az` that starts more slowly for no sign-in at all."""
 _WORKFLOW_FIX = (
     "give the workflow's job `permissions: id-token: write`, and AZURE_CLIENT_ID and AZURE_TENANT_ID of an identity "
     "that trusts it; `azure/login` alone lapses after five minutes"
@@ -46,13 +48,23 @@ def github_assertion() -> str:
 
 @cache
 def _credential() -> TokenCredential:
-    from azure.identity import ClientAssertionCredential, DefaultAzureCredential
+    from azure.identity import (
+        AzureCliCredential,
+        ChainedTokenCredential,
+        ClientAssertionCredential,
+        DefaultAzureCredential,
+    )
 
     # It would otherwise print a page about every source that it tried.
     logging.getLogger("azure.identity").addHandler(logging.NullHandler())
     if in_github_actions():
         return ClientAssertionCredential(os.environ["AZURE_TENANT_ID"], os.environ["AZURE_CLIENT_ID"], github_assertion)
-    return DefaultAzureCredential()
+    default = DefaultAzureCredential(process_timeout=_AZ_SECONDS)
+    if os.environ.get("AZURE_CLIENT_ID") or os.environ.get("AZURE_TOKEN_CREDENTIALS"):
+        return default
+    # As for Pulumi, `az login` comes first. The default chain would first wait for a managed identity, and on an Azure
+    # VM then act as the machine.
+    return ChainedTokenCredential(AzureCliCredential(process_timeout=_AZ_SECONDS), default)
 
 
 def azure_token(scope: str) -> AccessToken:
