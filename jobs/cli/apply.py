@@ -48,7 +48,7 @@ def apply(
     from jobs.cloud.workspace import connect
     from jobs.gitops.folder import read_folder
     from jobs.gitops.reconcile import Reconciler
-    from jobs.submission.parallel import each
+    from jobs.threads import each
 
     workspace = connect(stack)
     folder = read_folder(path, workspace.platform)
@@ -96,8 +96,8 @@ def _wait(workspace: Workspace, actions: list[Action], timeout: float | None) ->
     """All at once, so that a preempted job is resumed without waiting for the others to end."""
     from contextlib import suppress
 
-    from jobs.submission.parallel import start
     from jobs.submission.retries import next_attempt
+    from jobs.threads import start
     from jobs.tracking.waiting import Watch
 
     def follow(action: Action) -> Action:

@@ -15,7 +15,7 @@ from jobs.cli.views import show_fields
 from jobs.problems import InputError
 
 if TYPE_CHECKING:
-    from jobs.clusters.overview import Overview
+    from jobs.reports.clusters import Overview
 
 name_argument = click.argument("name", shell_complete=cluster_names)
 
@@ -31,8 +31,8 @@ def cluster() -> None:
 def list_command(stack: str | None, as_json: bool) -> None:
     """List the clusters, their nodes and what they cost now."""
     from jobs.cloud.workspace import connect
-    from jobs.clusters.overview import overviews
     from jobs.clusters.state import TORN_DOWN_FIX, torn_down
+    from jobs.reports.clusters import overviews
 
     workspace = connect(stack)
     found = overviews(workspace, notify=note)
@@ -58,9 +58,9 @@ def list_command(stack: str | None, as_json: bool) -> None:
 def show(name: str, stack: str | None, as_json: bool) -> None:
     """Show a cluster's settings, errors, cost and each of its nodes."""
     from jobs.cloud.workspace import connect
-    from jobs.clusters.overview import overviews
     from jobs.clusters.prices import money
     from jobs.clusters.state import list_nodes
+    from jobs.reports.clusters import overviews
 
     workspace = connect(stack)
     [found] = overviews(workspace, name, note)
@@ -93,19 +93,19 @@ def warm(name: str, seconds: float, nodes: int, yes: bool, stack: str | None, as
     A placeholder job holds them. It ends by itself, and the next `submit` or `run` on the cluster cancels it.
     """
     from jobs.cloud.workspace import connect
-    from jobs.clusters import warmth
-    from jobs.clusters.overview import overviews
     from jobs.clusters.prices import money
+    from jobs.reports.clusters import overviews
+    from jobs.warmth import holding
 
     workspace = connect(stack)
     [found] = overviews(workspace, name, note)
-    warmth.check_warmth(seconds, nodes, found.cluster)
+    holding.check_warmth(seconds, nodes, found.cluster)
     cost = found.price and found.price * nodes * (seconds + found.cluster.idle_seconds) / 3600
     plan = f"{nodes} x {found.cluster.size} for {duration_text(seconds)}"
     note(f"{plan}; estimated cost, with the idle time that follows: {money(cost, found.currency)}")
     confirm(f"Keep {name} warm?", yes)
-    job = warmth.warm(workspace, name, seconds, nodes=nodes)
-    until = warmth.warm_until(job)
+    job = holding.warm(workspace, name, seconds, nodes=nodes)
+    until = holding.warm_until(job)
     if as_json:
         show_json(job.summary() | {"until": until and until.isoformat()})
     else:
@@ -119,7 +119,7 @@ def warm(name: str, seconds: float, nodes: int, yes: bool, stack: str | None, as
 def pause(name: str, stack: str | None, as_json: bool) -> None:
     """End any warmth and release idle nodes now. Running jobs carry on."""
     from jobs.cloud.workspace import connect
-    from jobs.clusters.pause import pause
+    from jobs.warmth.pause import pause
 
     state = pause(connect(stack), name, note)
     if state.min_nodes:

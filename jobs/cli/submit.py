@@ -142,7 +142,7 @@ def _start(submitter: Submitter, draft: Draft, yes: bool) -> Job:
 
 def _plan_warmth(spec: Spec, plan: Plan, seconds: float) -> None:
     from jobs.clusters.prices import money
-    from jobs.clusters.warmth import check_warmth
+    from jobs.warmth.holding import check_warmth
 
     check_warmth(seconds)
     part = plan.parts[0]
@@ -153,7 +153,7 @@ def _plan_warmth(spec: Spec, plan: Plan, seconds: float) -> None:
 
 
 def _keep_warm(workspace: Workspace, job: Job, seconds: float) -> None:
-    from jobs.clusters.warmth import warm_like
+    from jobs.warmth.holding import warm_like
 
     try:
         warm_like(workspace, job, seconds)

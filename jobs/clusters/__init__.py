@@ -1,1 +1,1 @@
-"""Clusters as they are now: nodes, prices, and keeping nodes warm."""
+"""Clusters as they are now: their nodes, prices and quota."""

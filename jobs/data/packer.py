@@ -11,7 +11,7 @@ from jobs.data.checksums import crc64_of
 from jobs.data.ledger import Ledger
 from jobs.data.manifest import Damaged, Manifest, Member
 from jobs.data.plans import Incomplete, Plan
-from jobs.data.pool import block_size, each_file, start
+from jobs.data.pool import block_size, each_file
 from jobs.data.progress import Progress, Totals
 from jobs.data.sending import delete_stored
 from jobs.data.shards import Shard, divide
@@ -19,6 +19,7 @@ from jobs.data.store import Entry, Store
 from jobs.data.tree import Stamp, Tree, is_partial
 from jobs.data.unpacker import read_manifest
 from jobs.data.versions import PACKED, Version, history, shards_of
+from jobs.threads import start
 
 _DISK_BLOCK = 4096
 

@@ -14,7 +14,7 @@ from jobs.data.listing import locate, nothing_at
 from jobs.data.packer import Holdings, Packer
 from jobs.data.patterns import chooser
 from jobs.data.plans import Incomplete, Plan, first_few
-from jobs.data.pool import ahead, each_file, start
+from jobs.data.pool import each_file
 from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.receiving import Folder, Origin, plan_receiving
 from jobs.data.sending import delete_stored, plan_sending
@@ -26,6 +26,7 @@ from jobs.data.unpacker import Pack
 from jobs.data.uris import DataUri, as_prefix, parse_place
 from jobs.data.versions import PLAIN, RESERVED, Version, find_version, glance, history, is_reserved, publish
 from jobs.problems import InputError
+from jobs.threads import ahead, start
 
 Confirm = Callable[[list[str]], None]
 """Hears the names that are about to be deleted, and raises to stop."""

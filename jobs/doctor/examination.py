@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from jobs.cloud.endpoints import ARM_SCOPE, LOCAL_SUBSCRIPTION
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.state import TORN_DOWN_FIX, list_clusters, torn_down
-from jobs.data.pool import ordered
 from jobs.doctor import roles
 from jobs.doctor.quota import check_quota
 from jobs.doctor.subject import Demand, Subject, find_subject
 from jobs.doctor.verdict import Verdict
 from jobs.outputs import Platform
 from jobs.problems import GpuyardError, ServiceError
+from jobs.threads import each
 
 _TOOLS = {
     "pulumi": ("deploying and `--stack NAME`", "https://www.pulumi.com/docs/install/"),
@@ -81,7 +81,7 @@ def _check_providers(cloud: Workspace, subscription: str, subject: Subject) -> I
         provider = cloud.get(f"{subscription}/providers/{namespace}", query={"api-version": "2021-04-01"})
         return bool(provider["registrationState"] == "Registered")
 
-    states = ordered(registered, namespaces, lanes=len(namespaces))
+    states = each(registered, namespaces)
     missing = [name for name, ready in zip(namespaces, states, strict=True) if not ready]
     for namespace in missing:
         fix = f"run `az provider register --namespace {namespace} --wait`"

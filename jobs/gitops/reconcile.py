@@ -10,11 +10,11 @@ from jobs.extensions.names import attempt_name
 from jobs.gitops.folder import Folder
 from jobs.problems import InputError, Notify, Problem, refuse, silent
 from jobs.spec.model import Spec
-from jobs.submission.parallel import each
 from jobs.submission.plan import Plan
 from jobs.submission.retries import next_attempt, retry_due
 from jobs.submission.sending import disable_schedule
 from jobs.submission.submit import CONTENT, Draft, Submitter
+from jobs.threads import each
 from jobs.tracking.job import Job, dig, find_job, jobs_with, request_cancel
 
 FOLDER = "gpuyard.folder"

@@ -17,8 +17,8 @@ from jobs.gitops.reconcile import Action, Reconciler, total
 from jobs.outputs import Platform
 from jobs.problems import InputError, Problem, ServiceError
 from jobs.sizes import find_size
-from jobs.submission.parallel import each
 from jobs.submission.plan import plan
+from jobs.threads import each
 from jobs.tracking.job import Job, list_jobs
 
 T = TypeVar("T")

@@ -1,1 +1,1 @@
-"""Reports over many jobs: what they achieved and what they cost."""
+"""Reports over many jobs and clusters: what they achieved and what they cost."""

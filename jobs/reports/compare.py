@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from jobs.cloud.workspace import Workspace
-from jobs.data.pool import ordered, start
 from jobs.problems import Notify, silent
-from jobs.reports.cost import THREADS, Charge, Tariff
+from jobs.reports.cost import LANES, Charge, Tariff
+from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
 from jobs.tracking.job import Job, attempts, dig, get_job
 from jobs.tracking.metrics import best_trial, last_metrics, logged_parameters, metric_history
@@ -69,10 +69,10 @@ class _Subject:
 def compare(workspace: Workspace, names: Iterable[str], *, curves: bool = False, notify: Notify = silent) -> Comparison:
     """An entry for each job, with its attempts taken together; for a sweep or pipeline, one for each trial or step."""
     tariff = start(Tariff, workspace, notify)
-    groups = ordered(lambda name: _subjects(workspace, get_job(workspace, name)), names, THREADS)
+    groups = each(lambda name: _subjects(workspace, get_job(workspace, name)), names, LANES)
     subjects = {subject.name: subject for group in groups for subject in group}
-    entries = ordered(lambda subject: _entry(workspace, tariff.result(), subject, curves), subjects.values(), THREADS)
-    return Comparison(list(entries), tariff.result().currency)
+    entries = each(lambda subject: _entry(workspace, tariff.result(), subject, curves), subjects.values(), LANES)
+    return Comparison(entries, tariff.result().currency)
 
 
 def ranked(comparison: Comparison, metric: str, descending: bool) -> Comparison:

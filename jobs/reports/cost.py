@@ -10,13 +10,13 @@ from math import fsum
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import offers_if_allowed
 from jobs.clusters.state import list_clusters, read_stamp
-from jobs.data.pool import ordered
 from jobs.problems import Notify, silent
 from jobs.sizes import find_size
+from jobs.threads import ordered
 from jobs.tracking.history import Run, descendants, details
 from jobs.tracking.job import Job, dig
 
-THREADS = 32
+LANES = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +112,7 @@ class Tariff:
 
 
 def all_charges(tariff: Tariff, jobs: Iterable[Job]) -> list[Charge]:
-    return [charge for charges in ordered(tariff.charges, jobs, THREADS) for charge in charges]
+    return [charge for charges in ordered(tariff.charges, jobs, LANES) for charge in charges]
 
 
 def totals(charges: list[Charge], by: str) -> dict[str, Total]:

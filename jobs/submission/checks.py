@@ -17,8 +17,8 @@ from jobs.outputs import Cluster
 from jobs.problems import InputError, Problem, ServiceError
 from jobs.spec.model import Spec
 from jobs.spec.sources import at
-from jobs.submission.parallel import each
 from jobs.submission.survey import Survey
+from jobs.threads import each
 
 # Curated environments are not the workspace's own.
 _ASSET = re.compile(r"azureml:(?!AzureML-)([\w.-]+)(?:@latest|:([\w.-]+))")

@@ -8,9 +8,9 @@ from jobs.cloud.workspace import path
 from jobs.problems import Notify
 from jobs.rendering.pending import BuildContext, Code, Latest, Pending, Prefixed, Registered, Upload
 from jobs.submission.content import digest_of
-from jobs.submission.parallel import each, once
 from jobs.submission.survey import Survey
 from jobs.submission.uploads import Uploads
+from jobs.threads import each, once
 
 
 class Resolver:

@@ -10,8 +10,8 @@ from jobs.cloud.workspace import Workspace
 from jobs.extensions.attempts import FALLBACK, OUT_OF_STARTS, OWN_PROPERTIES, SENT_PREFIXES, STARTS_VARIABLE
 from jobs.extensions.names import attempt_name
 from jobs.problems import InputError, Notify, silent
-from jobs.submission.parallel import each
 from jobs.submission.sending import put_job, without_nulls
+from jobs.threads import each
 from jobs.tracking import history
 from jobs.tracking.job import Job, dig, find_job
 from jobs.tracking.properties import ATTEMPT, RETRIES, RUN

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from jobs.cloud.endpoints import ARM_SCOPE
 from jobs.cloud.workspace import Workspace
-from jobs.data.pool import start
 from jobs.data.uris import is_datastore_uri
 from jobs.extensions.expand import expand
 from jobs.extensions.names import job_name
@@ -17,12 +16,12 @@ from jobs.spec.git import with_commit
 from jobs.spec.model import Spec
 from jobs.submission.checks import Inspection
 from jobs.submission.content import digest_of
-from jobs.submission.parallel import each, once
 from jobs.submission.plan import Plan, plan
 from jobs.submission.resolver import Resolver
 from jobs.submission.roles import wait_for_role
 from jobs.submission.sending import Schedule, put_job, put_schedule, user_token
 from jobs.submission.survey import Survey
+from jobs.threads import each, once, start
 from jobs.tracking.job import Job, find_job, request_cancel
 
 CONTENT = "gpuyard.content"

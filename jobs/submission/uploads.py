@@ -17,7 +17,7 @@ from jobs.data.uris import DataUri
 from jobs.problems import Notify, ServiceError
 from jobs.spec.snapshot import list_files
 from jobs.submission.content import HASH_VERSION, Content, digest_of
-from jobs.submission.parallel import once
+from jobs.threads import once
 
 _DATASTORE = "workspaceblobstore"
 _ROOT = "LocalUpload"

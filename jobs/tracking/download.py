@@ -6,12 +6,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from jobs.cloud.workspace import Workspace
-from jobs.data.pool import start
 from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.stores import open_store
 from jobs.data.transfer import fetch
 from jobs.data.uris import DataUri
 from jobs.problems import InputError, Notify, ServiceError, StillRunning, silent
+from jobs.threads import start
 from jobs.tracking.history import find_step
 from jobs.tracking.job import Job, latest_attempt
 from jobs.tracking.locations import Outputs

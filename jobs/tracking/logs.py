@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobs.cloud.workspace import Workspace
-from jobs.data.pool import ordered, start
 from jobs.problems import InputError, Notify, silent, suggest
+from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
 from jobs.tracking.job import Job, dig, latest_attempt
 from jobs.tracking.logfiles import LogFinder, Reader, Tail, is_user_log, rank_of, split_lines
@@ -15,7 +15,6 @@ from jobs.tracking.waiting import Successor, Watch
 POLL_SECONDS = 1
 _ROUND_BYTES = 4 << 20
 """The most that is in memory at once, shared among the files being read."""
-_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,8 @@ class _JobLog:
         if self._step is None:
             chosen = {self._job.name: ""} | chosen
         names = [name for name in chosen if name not in self._ended]
-        runs = list(ordered(partial(details, self._workspace), names, _THREADS))
-        for run, files in zip(runs, list(ordered(self._finder.files, runs, _THREADS)), strict=True):
+        runs = each(partial(details, self._workspace), names)
+        for run, files in zip(runs, each(self._finder.files, runs), strict=True):
             self._choose(run, chosen[run.name], files)
         self._ended |= {run.name for run in runs if run.finished and run.name != self._job.name}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from jobs.cloud.workspace import Workspace
-from jobs.data.pool import start
+from jobs.threads import start
 from jobs.tracking.history import HISTORY, Run, descendants, details
 from jobs.tracking.job import Job, attempts, get_job
 from jobs.tracking.metrics import last_metrics

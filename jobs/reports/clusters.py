@@ -6,11 +6,11 @@ from datetime import datetime
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import Offer, offers_if_allowed
 from jobs.clusters.state import ClusterState, get_cluster, list_clusters
-from jobs.clusters.warmth import placeholders, warm_until
-from jobs.data.pool import start
 from jobs.problems import Notify, silent
 from jobs.sizes import find_size
+from jobs.threads import start
 from jobs.tracking.job import Job
+from jobs.warmth.holding import placeholders, warm_until
 
 
 @dataclass(frozen=True, kw_only=True)

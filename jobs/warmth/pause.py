@@ -8,9 +8,9 @@ import isodate
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.state import ClusterState, get_cluster
-from jobs.clusters.warmth import release
 from jobs.problems import Notify, ServiceError, silent
 from jobs.tracking.waiting import stopped
+from jobs.warmth.holding import release
 
 _BRIEF = 1
 """The idle time, in seconds, while nodes are being released."""

@@ -1,0 +1,76 @@
+"""Overlapping requests. Threads are daemons, so that Ctrl-C never waits for the network."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Future
+from functools import wraps
+from itertools import chain, islice
+from queue import Queue
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+R = TypeVar("R")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def start(work: Callable[..., R], *arguments: object) -> Future[R]:
+    future = Future[R]()
+    threading.Thread(target=_fulfil, args=(future, work, *arguments), daemon=True).start()
+    return future
+
+
+def ordered(work: Callable[[T], R], items: Iterable[T], lanes: int) -> Iterator[R]:
+    """Like `map`, with up to `lanes` calls under way."""
+    if lanes == 1:
+        yield from map(work, items)
+        return
+    running = deque[Future[R]]()
+    for item in items:
+        running.append(start(work, item))
+        if len(running) == lanes:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def each(work: Callable[[T], R], items: Iterable[T], lanes: int = 16) -> list[R]:
+    """All the results of `ordered`. Calls may nest, since no pool is shared."""
+    return list(ordered(work, items, lanes))
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, of which a thread starts to gather up to 150,000 now."""
+    batches, source = Queue[Future[list[T]]](150), iter(items)
+
+    def gather() -> None:
+        while True:
+            batch = Future[list[T]]()
+            _fulfil(batch, lambda: list(islice(source, 1000)))
+            batches.put(batch)
+            if batch.exception() or not batch.result():
+                return
+
+    start(gather)
+    return chain.from_iterable(iter(lambda: batches.get().result(), []))
+
+
+def once(method: Method) -> Method:
+    """Keep a method's result or error on its object, by arguments. Threads that ask meanwhile wait for it."""
+
+    @wraps(method)
+    def remembered(self: object, *arguments: Hashable) -> Any:
+        mine: Future[Any] = Future()
+        future = vars(self).setdefault("_results", {}).setdefault((method, *arguments), mine)
+        if future is mine:
+            _fulfil(mine, method, self, *arguments)
+        return future.result()
+
+    return cast(Method, remembered)
+
+
+def _fulfil(future: Future[R], work: Callable[..., R], *arguments: object) -> None:
+    try:
+        future.set_result(work(*arguments))
+    except BaseException as error:
+        future.set_exception(error)

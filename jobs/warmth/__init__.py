@@ -1,0 +1,1 @@
+"""Keeping a cluster's nodes between jobs, and letting them go."""
