@@ -12,6 +12,7 @@ from components import naming
 from components.config import checks
 from components.config.settings import Cluster
 from components.site import segment
+from jobs.text import iso_duration
 
 # A cluster cannot change these. The provider would send an update, which Azure may accept and then ignore.
 _FIXED = [
@@ -99,11 +100,3 @@ def _nodes(args: GpuClusterArgs) -> ml.AmlComputePropertiesArgs:
         remote_login_port_public_access="Enabled" if public and login else "Disabled",
         user_account_credentials=login,
     )
-
-
-def iso_duration(seconds: int) -> str:
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    time = "".join(f"{count}{unit}" for count, unit in ((hours, "H"), (minutes, "M"), (seconds, "S")) if count)
-    return f"P{days}D" + (f"T{time}" if time else "") if days else f"PT{time or '0S'}"

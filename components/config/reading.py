@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass, replace
-from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -19,6 +18,7 @@ from components.config.source import Source
 from jobs.documents import schema, yamlfile
 from jobs.documents.yamlfile import Key, Keys
 from jobs.problems import InputError, Location, Problem, refuse
+from jobs.text import camel_case
 
 NAMESPACE = "gpuyard"
 LOCATION = "azure-native:location"
@@ -121,7 +121,7 @@ def _build(kind: Any, value: Any, keys: Keys, broken: set[Keys]) -> Any:
         given = value if isinstance(value, dict) else {}
         parts = {}
         for item in fields(kind):
-            key = _camel(item.name)
+            key = camel_case(item.name)
             inner = get_args(item.type)[0] if isinstance(item.type, UnionType) else item.type
             if key in given and (is_dataclass(inner) or (*keys, key) not in broken):
                 parts[item.name] = _build(inner, given[key], (*keys, key), broken)
@@ -133,11 +133,6 @@ def _build(kind: Any, value: Any, keys: Keys, broken: set[Keys]) -> Any:
     if origin is list:
         return [_build(get_args(kind)[0], item, (*keys, index), broken) for index, item in enumerate(value)]
     return value
-
-
-@cache
-def _camel(name: str) -> str:
-    return re.sub("_(.)", lambda match: match[1].upper(), name)
 
 
 def _inline_conda_files(config: Config, problems: list[Problem], locate: schema.Locate) -> Config:

@@ -8,8 +8,8 @@ from typing import Any
 
 from jobs.batchai.mounts import CLUSTER_ROOT, Mounts, Stores, relative_path
 from jobs.batchai.source import Field, Source
-from jobs.batchai.words import slug
 from jobs.sizes import find_size, replacement
+from jobs.text import slug
 
 _SUBNET = r"(?i)/subscriptions/*/resourceGroups/*/providers/Microsoft\.Network/virtualNetworks/*/subnets/*".replace(
     "*", r"[\w.()-]+"

@@ -11,9 +11,10 @@ from jobs.batchai.job import CODE, HELPER, Job
 from jobs.batchai.mounts import Stores
 from jobs.batchai.source import Source, load
 from jobs.batchai.toolkits import TOOLKITS
-from jobs.batchai.words import slug, unused
+from jobs.batchai.words import unused
 from jobs.documents.yamlfile import dump
 from jobs.problems import InputError, Problem
+from jobs.text import slug
 from jobs.writing import write_new
 
 CONFIG = "Pulumi.imported.yaml"

@@ -11,7 +11,8 @@ from jobs.batchai.cluster import Cluster
 from jobs.batchai.mounts import JOB_ROOT, Mounts, Stores, relative_path, resolve
 from jobs.batchai.secrets import Secrets
 from jobs.batchai.source import Field
-from jobs.batchai.words import BATCH_VARIABLE, VARIABLE, quoted, references, slug, unused
+from jobs.batchai.words import BATCH_VARIABLE, VARIABLE, quoted, references, unused
+from jobs.text import slug
 
 CODE = "code"
 HELPER = "batchai.sh"

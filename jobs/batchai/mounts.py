@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jobs.batchai.source import Field
-from jobs.batchai.words import slug, unused
+from jobs.batchai.words import unused
+from jobs.text import slug
 
 CLUSTER_ROOT = "$AZ_BATCHAI_MOUNT_ROOT"
 JOB_ROOT = "$AZ_BATCHAI_JOB_MOUNT_ROOT"

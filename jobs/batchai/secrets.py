@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jobs.batchai.source import Field
-from jobs.batchai.words import VARIABLE, slug, unused
+from jobs.batchai.words import VARIABLE, unused
+from jobs.text import slug
 
 _KEYS = {"accountkey", "password", "adminuserpassword", "instrumentationkey"}
 _SHORTEST = 8  # Anything shorter that turns up in a command is more likely a coincidence, or a model's `--pad_token`.

@@ -7,10 +7,6 @@ VARIABLE = r"[A-Za-z_][A-Za-z0-9_]{0,99}"
 BATCH_VARIABLE = r"AZ_BATCH[A-Za-z0-9_]*"
 
 
-def slug(text: str, separator: str, limit: int) -> str:
-    return re.sub("[^a-z0-9]+", separator, text.lower()).strip(separator)[:limit].rstrip(separator)
-
-
 def unused(name: str, taken: Container[str]) -> str:
     candidate, number = name, 1
     while candidate in taken:

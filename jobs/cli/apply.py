@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobs.cli.following import timeout_option
-from jobs.cli.options import example, json_option, stack_option, yes_option
+from jobs.cli.options import example, json_option, stack_option, timeout_option, yes_option
 from jobs.cli.output import confirm, note, show_json, show_problems, show_table
 from jobs.problems import JobFailed, Problem, StillRunning
+from jobs.text import money_text
 
 if TYPE_CHECKING:
     from jobs.cloud.workspace import Workspace
@@ -71,23 +71,23 @@ def apply(
 
 
 def _headline(changes: list[Action], count: int) -> str:
-    from jobs.clusters.prices import money
     from jobs.gitops.reconcile import total
 
     text = f"{len(changes)} to change, {count - len(changes)} unchanged"
     if plans := [action.plan for action in changes if action.plan]:
         highest = total([plan.highest_cost for plan in plans])
-        text += f"; highest cost {money(highest, plans[0].currency)} (an estimate, counting one run of each schedule)"
+        text += (
+            f"; highest cost {money_text(highest, plans[0].currency)} (an estimate, counting one run of each schedule)"
+        )
     return text
 
 
 def _report(actions: list[Action], as_json: bool) -> None:
-    from jobs.clusters.prices import money
 
     if as_json:
         show_json([action.summary() for action in actions])
     elif actions:
-        costs = [item.plan and money(item.plan.highest_cost, item.plan.currency) for item in actions]
+        costs = [item.plan and money_text(item.plan.highest_cost, item.plan.currency) for item in actions]
         rows = [(item.verb, item.file, item.name, item.status, cost) for item, cost in zip(actions, costs, strict=True)]
         show_table(("ACTION", "FILE", "NAME", "STATUS", "AT MOST"), rows)
 

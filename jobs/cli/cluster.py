@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobs.cli.completion import cluster_names
-from jobs.cli.options import example, json_option, stack_option, yes_option
-from jobs.cli.output import confirm, note, show_json, show_table
-from jobs.cli.times import DURATION, duration_text, time_text
-from jobs.cli.views import show_fields
+from jobs.cli.options import DURATION, example, json_option, stack_option, yes_option
+from jobs.cli.output import confirm, note, show_fields, show_json, show_table
 from jobs.problems import InputError
+from jobs.text import duration_text, money_text, time_text
 
 if TYPE_CHECKING:
     from jobs.reports.clusters import Overview
@@ -58,7 +57,6 @@ def list_command(stack: str | None, as_json: bool) -> None:
 def show(name: str, stack: str | None, as_json: bool) -> None:
     """Show a cluster's settings, errors, cost and each of its nodes."""
     from jobs.cloud.workspace import connect
-    from jobs.clusters.prices import money
     from jobs.clusters.state import list_nodes
     from jobs.reports.clusters import overviews
 
@@ -69,7 +67,7 @@ def show(name: str, stack: str | None, as_json: bool) -> None:
         show_json(_as_json(found) | {"node_list": [vars(node) for node in nodes]})
         return
     more = {
-        "node/hour (est.)": money(found.price, found.currency),
+        "node/hour (est.)": money_text(found.price, found.currency),
         "idle time": duration_text(found.cluster.idle_seconds),
         "errors": found.cluster.errors,
     }
@@ -93,7 +91,6 @@ def warm(name: str, seconds: float, nodes: int, yes: bool, stack: str | None, as
     A placeholder job holds them. It ends by itself, and the next `submit` or `run` on the cluster cancels it.
     """
     from jobs.cloud.workspace import connect
-    from jobs.clusters.prices import money
     from jobs.reports.clusters import overviews
     from jobs.warmth import holding
 
@@ -102,7 +99,7 @@ def warm(name: str, seconds: float, nodes: int, yes: bool, stack: str | None, as
     holding.check_warmth(seconds, nodes, found.cluster)
     cost = found.price and found.price * nodes * (seconds + found.cluster.idle_seconds) / 3600
     plan = f"{nodes} x {found.cluster.size} for {duration_text(seconds)}"
-    note(f"{plan}; estimated cost, with the idle time that follows: {money(cost, found.currency)}")
+    note(f"{plan}; estimated cost, with the idle time that follows: {money_text(cost, found.currency)}")
     confirm(f"Keep {name} warm?", yes)
     job = holding.warm(workspace, name, seconds, nodes=nodes)
     until = holding.warm_until(job)
@@ -156,7 +153,6 @@ def ssh(name: str, command: tuple[str, ...], node: int, key: str | None, only_pr
 
 
 def _columns(found: Overview) -> dict[str, Any]:
-    from jobs.clusters.prices import money
 
     state = found.cluster
     return {
@@ -166,7 +162,7 @@ def _columns(found: Overview) -> dict[str, Any]:
         "range": f"{state.min_nodes}-{state.max_nodes}",
         "nodes": f"{state.nodes}{_in_states(state.counts)}",
         "state": state.state + (f", warm until {time_text(found.warm_until)}" if found.warm_until else ""),
-        "now/hour (est.)": money(found.cost_per_hour, found.currency),
+        "now/hour (est.)": money_text(found.cost_per_hour, found.currency),
     }
 
 

@@ -10,6 +10,7 @@ import click
 
 from jobs.cli.options import example, json_option, stack_option, yes_option
 from jobs.cli.output import confirm, note, plain, show_json, show_table
+from jobs.text import counted, size_text
 
 if TYPE_CHECKING:
     from jobs.data.sync import Result
@@ -73,7 +74,6 @@ def ls(place: str | None, recursive: bool, versions: bool, stack: str | None, as
     """List the datastores, or what a path or data asset holds."""
     from jobs.cloud.workspace import connect
     from jobs.data import listing
-    from jobs.data.progress import files_text, size_text
 
     if versions:
         if place is None:
@@ -90,7 +90,7 @@ def ls(place: str | None, recursive: bool, versions: bool, stack: str | None, as
         return show_table(("STORE", "KIND"), ((item.name, item.kind) for item in items))
     show_table(("SIZE", "NAME"), ((None if item.size is None else size_text(item.size), item.name) for item in items))
     sizes = [item.size for item in items if item.size is not None]
-    return note(f"{files_text(len(sizes))}, {size_text(sum(sizes))}")
+    return note(f"{counted(len(sizes), 'file')}, {size_text(sum(sizes))}")
 
 
 def _transfer(
@@ -106,7 +106,6 @@ def _transfer(
 ) -> None:
     from jobs.cli.progress import progress_bar
     from jobs.cloud.workspace import connect
-    from jobs.data.progress import files_text
 
     doing, done, do = words
     workspace = connect(stack)
@@ -115,7 +114,7 @@ def _transfer(
         def ask(names: list[str]) -> None:
             sample = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
             with progress.paused():
-                confirm(plain(f"Delete {files_text(len(names))} from {destination} ({sample})?"), yes)
+                confirm(plain(f"Delete {counted(len(names), 'file')} from {destination} ({sample})?"), yes)
 
         result = move(workspace, source, destination, confirm=ask, progress=progress, **options)
     changes = {do: result.moved, "delete": result.deleted} if options["dry_run"] else {}

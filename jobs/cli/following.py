@@ -12,28 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobs.cli.options import DOWNLOADS
 from jobs.cli.output import note
-from jobs.cli.times import DURATION, duration_text
 from jobs.problems import JobFailed, Notify, ServiceError, StillRunning
+from jobs.text import duration_text
 
 if TYPE_CHECKING:
     from jobs.cloud.workspace import Workspace
     from jobs.tracking.failure import Failure
     from jobs.tracking.job import Job
 
-DOWNLOADS = Path("runs")
 # On a terminal a log may set colours and redraw its line. It may not retitle the window or write to the clipboard.
 _UNSAFE = re.compile(r"\x1b(?!\[[0-9;]*[mK])|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
-
-timeout_option = click.option(
-    "--timeout", type=DURATION, help="Give up waiting after this long, as in 90s or 2h. The job carries on."
-)
-to_option = click.option(
-    "--to",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help=f"The folder to download into. Default: {DOWNLOADS}/NAME.",
-)
 
 
 def attach(

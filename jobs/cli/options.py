@@ -1,6 +1,55 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the kinds of value that they take."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+from jobs.text import TIME_UNITS
+
+DOWNLOADS = Path("runs")
+F = TypeVar("F", bound=Callable[..., Any])
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([dhms]) ?")
+
+
+def parse_duration(text: str) -> float | None:
+    text = text.strip().lower()
+    text += "s" if text.replace(".", "").isdecimal() else ""
+    if not re.fullmatch(f"(?:{_DURATION_PART.pattern})+", text):
+        return None
+    return sum(float(number) * TIME_UNITS[unit] for number, unit in _DURATION_PART.findall(text))
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds = parse_duration(str(value))
+        if seconds is None:
+            self.fail(f"{value!r} is not a duration; write it like 90s, 20m or 1h30m", param, ctx)
+        return seconds
+
+
+class _Since(click.ParamType[datetime]):
+    name = "when"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        try:
+            # A bare number could be a year, a date or seconds.
+            if not value.isdecimal():
+                seconds = parse_duration(value)
+                time = datetime.fromisoformat(value) if seconds is None else datetime.now(UTC) - timedelta(0, seconds)
+                return time.astimezone(UTC)
+        except (ValueError, OverflowError, OSError):
+            pass
+        self.fail(f"{value!r} is neither a date like 2027-01-31 nor an age like 7d", param, ctx)
+
+
+DURATION = _Duration()
+SINCE = _Since()
 
 stack_option = click.option(
     "--stack",
@@ -15,6 +64,37 @@ set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the spec, as in inputs.lr=0.1."
 )
 name_option = click.option("--name", "-n", help="The job's name. Default: the spec's, or a new one.")
+timeout_option = click.option(
+    "--timeout", type=DURATION, help="Give up waiting after this long, as in 90s or 2h. The job carries on."
+)
+to_option = click.option(
+    "--to",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help=f"The folder to download into. Default: {DOWNLOADS}/NAME.",
+)
+pulumi_stack_option = click.option(
+    "--stack",
+    "-s",
+    envvar="GPUYARD_STACK",
+    required=True,
+    metavar="NAME",
+    help="A Pulumi stack. Default: GPUYARD_STACK.",
+)
+
+
+def filter_options(command: F) -> F:
+    """The filters of `list_jobs`, under their own names."""
+    for option in (
+        click.option("--since", type=SINCE, help="Only jobs created since a date (2027-01-31) or within an age (7d)."),
+        click.option("--tag", "tags", multiple=True, metavar="KEY[=VALUE]", help="Only jobs with this tag."),
+        click.option("--user", help="Only jobs of people whose name contains this."),
+        click.option("--experiment", help="Only jobs of this experiment."),
+        click.option("--cluster", help="Only jobs on this cluster."),
+        click.option("--status", multiple=True, help="A status such as Running, or waiting, active or finished."),
+    ):
+        command = option(command)
+    return command
 
 
 def example(*lines: str) -> str:

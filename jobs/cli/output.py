@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 import click
@@ -49,6 +49,15 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[plain("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def show_fields(fields: Mapping[str, object]) -> None:
+    """One field a line; a list takes a line for each item. Empty fields are left out."""
+    width = max(map(len, fields)) + 2
+    for key, value in fields.items():
+        text = "\n".join(value) if isinstance(value, list) else "" if value is None else str(value)
+        if text:
+            click.echo(key.ljust(width) + plain(text.rstrip("\n")).replace("\n", "\n" + " " * width))
 
 
 def show_problems(problems: Iterable[Problem]) -> None:

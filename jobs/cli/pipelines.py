@@ -8,18 +8,9 @@ from typing import IO
 
 import click
 
-from jobs.cli.options import example, json_option, yes_option
+from jobs.cli.options import example, json_option, pulumi_stack_option, yes_option
 from jobs.cli.output import confirm, note, show_json, show_problems, show_table
 from jobs.problems import InputError, ServiceError
-
-_stack_option = click.option(
-    "--stack",
-    "-s",
-    envvar="GPUYARD_STACK",
-    required=True,
-    metavar="NAME",
-    help="A Pulumi stack. Default: GPUYARD_STACK.",
-)
 
 
 @click.command(epilog=example("gpuyard review --stack dev --jobs training", "gpuyard review preview.json --stack dev"))
@@ -27,7 +18,7 @@ _stack_option = click.option(
 @click.option("--jobs", "folder", type=click.Path(path_type=Path), metavar="DIR", help="The folder that `apply` gets.")
 @click.option("--policy", type=click.Path(exists=True, resolve_path=True), metavar="DIR", help="A policy pack to run.")
 @click.option("--drift", is_flag=True, help="Compare Azure itself with the repository, and exit 2 if they differ.")
-@_stack_option
+@pulumi_stack_option
 @json_option
 def review(
     saved: IO[bytes] | None, folder: Path | None, policy: str | None, drift: bool, stack: str, as_json: bool
@@ -66,7 +57,7 @@ def review(
     context_settings={"ignore_unknown_options": True}, epilog=example("gpuyard pulumi up --yes --refresh -s dev")
 )
 @click.argument("arguments", nargs=-1, required=True, type=click.UNPROCESSED)
-@_stack_option
+@pulumi_stack_option
 def pulumi(arguments: tuple[str, ...], stack: str) -> None:
     """Run Pulumi in CI, with a sign-in that does not lapse."""
     from jobs.cloud.pulumi_cli import run_pulumi
@@ -77,7 +68,7 @@ def pulumi(arguments: tuple[str, ...], stack: str) -> None:
 
 @click.command(epilog=example("gpuyard teardown --stack dev"))
 @click.option("--kill-jobs", is_flag=True, help="Go on although jobs are running, and cancel them.")
-@_stack_option
+@pulumi_stack_option
 @json_option
 @yes_option
 def teardown(kill_jobs: bool, stack: str, as_json: bool, yes: bool) -> None:

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 import click
 
 from jobs.cli.output import note
-from jobs.data.progress import Progress, size_text
+from jobs.data.progress import Progress
+from jobs.text import size_text
 
 _WIDTH = 20
 

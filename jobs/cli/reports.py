@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobs.cli.completion import job_names
-from jobs.cli.options import example, json_option, stack_option
+from jobs.cli.options import example, filter_options, json_option, stack_option
 from jobs.cli.output import note, plain, show_json, show_table
-from jobs.cli.times import duration_text
-from jobs.cli.tracking import filter_options
 from jobs.cli.views import json_numbers
 from jobs.problems import InputError, suggest
+from jobs.text import duration_text, money_text
 
 if TYPE_CHECKING:
     from jobs.reports.compare import Comparison
@@ -79,7 +78,6 @@ def compare(
 def cost(by: str, as_csv: bool, stack: str | None, as_json: bool, **filters: Any) -> None:
     """Estimate what jobs cost, by experiment, person or cluster."""
     from jobs.cloud.workspace import connect
-    from jobs.clusters.prices import money
     from jobs.reports.cost import Tariff, Total, all_charges, totals
     from jobs.tracking.job import list_jobs
 
@@ -100,7 +98,13 @@ def cost(by: str, as_csv: bool, stack: str | None, as_json: bool, **filters: Any
         _show_csv([[by, *record(whole)], *([name, *record(total).values()] for name, total in groups.items())])
     else:
         rows = [
-            [name, item.jobs, f"{item.node_hours:,.2f}", f"{item.gpu_hours:,.2f}", money(item.cost, tariff.currency)]
+            [
+                name,
+                item.jobs,
+                f"{item.node_hours:,.2f}",
+                f"{item.gpu_hours:,.2f}",
+                money_text(item.cost, tariff.currency),
+            ]
             for name, item in (*groups.items(), ("total", whole))
         ]
         show_table([by.upper(), "JOBS", "NODE HOURS", "GPU HOURS", "COST (EST.)"], rows)
@@ -110,7 +114,6 @@ def cost(by: str, as_csv: bool, stack: str | None, as_json: bool, **filters: Any
 
 
 def _table(found: Comparison) -> list[list[str]]:
-    from jobs.clusters.prices import money
 
     shared, metrics = found.shared, found.metrics
     varied = [name for name in found.parameters if name not in shared]
@@ -124,7 +127,7 @@ def _table(found: Comparison) -> list[list[str]]:
             *(entry.parameters.get(name) for name in varied),
             *(f"{entry.metrics[name]:.6g}" if name in entry.metrics else None for name in metrics),
             duration_text(entry.seconds),
-            money(entry.cost, found.currency),
+            money_text(entry.cost, found.currency),
             entry.commit,
         ]
         table.append([cell or "-" for cell in row])

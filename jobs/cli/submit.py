@@ -8,12 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobs.cli.following import attach, conclude, save, timeout_option, to_option
-from jobs.cli.options import example, json_option, name_option, stack_option, yes_option
+from jobs.cli.following import attach, conclude, save
+from jobs.cli.options import (
+    DURATION,
+    example,
+    json_option,
+    name_option,
+    stack_option,
+    timeout_option,
+    to_option,
+    yes_option,
+)
 from jobs.cli.output import confirm, note, show_json, show_problems
 from jobs.cli.specs import load_spec, spec_argument
-from jobs.cli.times import DURATION, duration_text
 from jobs.problems import GpuyardError, InputError, ServiceError
+from jobs.text import counted, duration_text, money_text
 
 if TYPE_CHECKING:
     from jobs.cloud.workspace import Workspace
@@ -141,14 +150,13 @@ def _start(submitter: Submitter, draft: Draft, yes: bool) -> Job:
 
 
 def _plan_warmth(spec: Spec, plan: Plan, seconds: float) -> None:
-    from jobs.clusters.prices import money
     from jobs.warmth.holding import check_warmth
 
     check_warmth(seconds)
     part = plan.parts[0]
     if spec.kind == "pipeline" or part.cluster is None:
         raise InputError("--keep-warm needs a command or sweep job on a cluster", "use `gpuyard cluster warm`")
-    cost = money(part.hourly and part.hourly / part.at_once * seconds / 3600, plan.currency)
+    cost = money_text(part.hourly and part.hourly / part.at_once * seconds / 3600, plan.currency)
     note(f"  then warm for {duration_text(seconds)}: {cost} more")
 
 
@@ -163,10 +171,9 @@ def _keep_warm(workspace: Workspace, job: Job, seconds: float) -> None:
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
-    from jobs.clusters.prices import money
 
     for part in plan.parts:
-        price = f"about {money(part.hourly, plan.currency)} an hour" if part.hourly else "price unknown"
+        price = f"about {money_text(part.hourly, plan.currency)} an hour" if part.hourly else "price unknown"
         limit = f"time limit {duration_text(part.seconds)}" if part.seconds else "no time limit"
         yield f"{f'{part.step} on ' if part.step else ''}{_machines(part)}; {price}; {limit}"
     if plan.retries:
@@ -175,15 +182,15 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if plan.highest_cost is None:
         yield "the most that it can cost is unknown"
         return
-    most = money(plan.highest_cost, plan.currency)
+    most = money_text(plan.highest_cost, plan.currency)
     yield f"at most {most} (an estimate at dedicated prices; allocation and idle time are extra)"
     if any(part.seconds is None for part in plan.parts):
         yield "that is if it runs until Azure ends it; cap it with limits.timeout or gpuyard.max_cost"
 
 
 def _machines(part: Part) -> str:
-    words = [f"{part.nodes or '?'} x {part.size or 'node'}{' (spot)' * part.spot}"]
+    words = [f"{part.nodes or '?'} x {part.size or 'node'}{' (spot)' if part.spot else ''}"]
     if part.gpus:
-        words.append(f"{part.gpus} {f'{part.gpu} ' if part.gpu else ''}GPU{'s' * (part.gpus > 1)}")
+        words.append(counted(part.gpus, f"{part.gpu} GPU" if part.gpu else "GPU"))
     trials = f"{part.trials} trials, {part.at_once} at once, each " if part.trials > 1 else ""
     return f"{part.cluster or 'serverless'}: {trials}{', '.join(words)}"

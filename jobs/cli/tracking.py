@@ -2,37 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from jobs.cli.completion import job_names
-from jobs.cli.following import attach, conclude, save, show_log, timeout_option, to_option
-from jobs.cli.options import example, json_option, stack_option, yes_option
+from jobs.cli.following import attach, conclude, save, show_log
+from jobs.cli.options import (
+    example,
+    filter_options,
+    json_option,
+    stack_option,
+    timeout_option,
+    to_option,
+    yes_option,
+)
 from jobs.cli.output import confirm, note, show_json, show_table
-from jobs.cli.times import SINCE, time_text
 from jobs.cli.views import overview_json, show_overview
-
-F = TypeVar("F", bound=Callable[..., Any])
+from jobs.text import time_text
 
 name_argument = click.argument("name", shell_complete=job_names)
 step_option = click.option("--step", "--trial", metavar="NAME", help="One step of a pipeline, or one trial of a sweep.")
-
-
-def filter_options(command: F) -> F:
-    """The filters of `list_jobs`, under their own names."""
-    for option in (
-        click.option("--since", type=SINCE, help="Only jobs created since a date (2027-01-31) or within an age (7d)."),
-        click.option("--tag", "tags", multiple=True, metavar="KEY[=VALUE]", help="Only jobs with this tag."),
-        click.option("--user", help="Only jobs of people whose name contains this."),
-        click.option("--experiment", help="Only jobs of this experiment."),
-        click.option("--cluster", help="Only jobs on this cluster."),
-        click.option("--status", multiple=True, help="A status such as Running, or waiting, active or finished."),
-    ):
-        command = option(command)
-    return command
 
 
 @click.command("list", epilog=example("gpuyard list --status active", "gpuyard list --cluster gpu --since 7d --json"))

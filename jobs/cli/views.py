@@ -9,25 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobs.cli.following import failure_lines
-from jobs.cli.output import plain, show_table
-from jobs.cli.times import duration_text, time_text
+from jobs.cli.output import plain, show_fields, show_table
+from jobs.text import duration_text, time_text
 
 if TYPE_CHECKING:
     from jobs.tracking.history import Run
     from jobs.tracking.overview import Overview
 
 
-def show_fields(fields: Mapping[str, object]) -> None:
-    """One field a line; a list takes a line for each item. Empty fields are left out."""
-    width = max(map(len, fields)) + 2
-    for key, value in fields.items():
-        text = "\n".join(value) if isinstance(value, list) else "" if value is None else str(value)
-        if text:
-            click.echo(key.ljust(width) + plain(text.rstrip("\n")).replace("\n", "\n" + " " * width))
-
-
 def show_overview(found: Overview) -> None:
-    from jobs.tracking.properties import RETRIES, RUN
+    from jobs.conventions import RETRIES, RUN
 
     job, run = found.job, found.run
     retries = job.properties.get(RETRIES, "")

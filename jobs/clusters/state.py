@@ -6,6 +6,7 @@ from typing import Any
 import isodate
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.nested import dig
 from jobs.problems import InputError, suggest
 from jobs.sizes import find_size
 
@@ -56,7 +57,7 @@ class ClusterState:
             errors=[
                 _error(item) for item in (*(outer.get("provisioningErrors") or ()), *(cluster.get("errors") or ()))
             ],
-            ssh_user=(cluster.get("userAccountCredentials") or {}).get("adminUserName"),
+            ssh_user=dig(cluster, "userAccountCredentials", "adminUserName"),
             ssh_public=cluster.get("remoteLoginPortPublicAccess") == "Enabled",
         )
 

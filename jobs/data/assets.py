@@ -4,16 +4,16 @@ import re
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.conventions import NAME
 from jobs.data.uris import DataUri, is_datastore_uri, parse
 from jobs.problems import InputError, ServiceError
 
-_NAME = "[a-zA-Z0-9][a-zA-Z0-9_-]{0,254}"
-_REFERENCE = re.compile(rf"azureml:({_NAME})(?::([\w.-]+)|@latest)?")
+_REFERENCE = re.compile(rf"azureml:({NAME.pattern})(?::([\w.-]+)|@latest)?")
 _ARM_ID = re.compile(r"(?:azureml:)?(/subscriptions/[^?#]+/data/[\w-]+/versions/[\w.-]+)", re.IGNORECASE)
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(_NAME, name):
+    if not NAME.fullmatch(name):
         raise InputError(f"{name!r} cannot name a data asset", "use letters, digits, - and _, and start with no - or _")
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from jobs.data.progress import Progress, Totals, files_text
+from jobs.data.progress import Progress, Totals
 from jobs.problems import InputError, Problem, ServiceError
+from jobs.text import counted
 
 _SHOWN = 20
 
@@ -39,7 +40,7 @@ class Plan:
             progress.note(f"left out: {problem.message}")
         totals = self.totals if dry_run else self.run(progress)
         if self.refused:
-            cause = f"{files_text(len(self.refused))} left out; {'would move' if dry_run else 'moved'} {totals}"
+            cause = f"{counted(len(self.refused), 'file')} left out; {'would move' if dry_run else 'moved'} {totals}"
             raise InputError(cause, self.refused[0].fix)
         return totals
 

@@ -2,6 +2,8 @@
 
 from dataclasses import astuple, dataclass
 
+from jobs.text import counted, size_text
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -21,7 +23,7 @@ class Totals:
 
     def __str__(self) -> str:
         rest = [f"{count:,} {word}" for word in ("unchanged", "deleted") if (count := getattr(self, word))]
-        return f"{files_text(self.files)}, {size_text(self.bytes)}" + (f" ({', '.join(rest)})" if rest else "")
+        return f"{counted(self.files, 'file')}, {size_text(self.bytes)}" + (f" ({', '.join(rest)})" if rest else "")
 
 
 class Progress:
@@ -38,14 +40,3 @@ class Progress:
 
 
 QUIET = Progress()
-
-
-def files_text(count: int) -> str:
-    return f"{count:,} file{'' if count == 1 else 's'}"
-
-
-def size_text(size: float) -> str:
-    for power, unit in ((12, "TB"), (9, "GB"), (6, "MB"), (3, "kB")):
-        if size >= 10**power:
-            return f"{size / 10**power:.1f} {unit}"
-    return f"{size:.0f} B"

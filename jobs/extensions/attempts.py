@@ -9,28 +9,30 @@ import shlex
 import zlib
 from collections.abc import Iterator
 
+from jobs.conventions import (
+    ATTEMPT,
+    DEFAULT_STORE,
+    FALLBACK,
+    LONGEST_NAME,
+    OWN_PROPERTIES,
+    RETRIES,
+    RUN,
+    SENT_PREFIXES,
+    attempt_name,
+)
 from jobs.extensions.editing import add_output, variables
 from jobs.extensions.facts import fallback_of
-from jobs.extensions.names import LONGEST, attempt_name
+from jobs.nested import dig
 from jobs.outputs import Platform
 from jobs.problems import Problem, suggest
 from jobs.spec.model import Spec
 from jobs.spec.scopes import Scope
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
-from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
 
-FALLBACK = "gpuyard.fallback"
-"""Job property: the cluster of the last attempt."""
-OWN_PROPERTIES = "gpuyard.properties"
-"""Job property: the names of those that the job file set, as JSON. Azure adds others, which a retry must leave out."""
-SENT_PREFIXES = ("gpuyard.", "mlflow.source.git.", "azureml.git.")
-"""Of the properties that gpuyard adds."""
 STARTS_VARIABLE = "GPUYARD_MAX_STARTS"
 OUT_OF_STARTS = 213
 """The exit code of a command that Azure has started more often than its retries allow."""
 
-_OWN_STORE = "workspaceblobstore"
 
 # Only the first process counts; when it exits, Azure ends the others.
 _COUNT_STARTS = """\
@@ -56,7 +58,7 @@ def check(spec: Spec, name: str, platform: Platform | None) -> Iterator[Problem]
     if retries and not checkpoint_folder(spec, name):
         cause = "without checkpoints, each retry trains from the beginning"
         yield problem("retries", cause, "add `checkpoints: true` and save to $GPUYARD_CHECKPOINTS", warning=True)
-    if retries and len(attempt_name(name, retries + 1)) > LONGEST:
+    if retries and len(attempt_name(name, retries + 1)) > LONGEST_NAME:
         yield problem("retries", "the job's name leaves no room for the number of an attempt", "shorten it")
     if fallback and not retries:
         yield problem("fallback_cluster", "only a retry runs on the fallback cluster", "add `retries: 1` or more")
@@ -82,17 +84,17 @@ def checkpoint_folder(spec: Spec, name: str) -> str | None:
     store, run = spec.options.get("checkpoints"), spec.options.get("resume")
     if not store and not run:
         return None
-    return f"azureml://datastores/{store if isinstance(store, str) else _OWN_STORE}/paths/checkpoints/{run or name}/"
+    return f"azureml://datastores/{store if isinstance(store, str) else DEFAULT_STORE}/paths/checkpoints/{run or name}/"
 
 
 def starts_folder(name: str) -> str:
-    return f"azureml://datastores/{_OWN_STORE}/paths/gpuyard/starts/{name}/"
+    return f"azureml://datastores/{DEFAULT_STORE}/paths/gpuyard/starts/{name}/"
 
 
 def properties(spec: Spec, name: str) -> dict[str, str]:
     if not retries_of(spec):
         return {}
-    own = [key for key in at(spec.data, (*spec.job_keys, "properties")) or {} if not key.startswith(SENT_PREFIXES)]
+    own = [key for key in dig(spec.data, *spec.job_keys, "properties") or {} if not key.startswith(SENT_PREFIXES)]
     optional = {FALLBACK: fallback_of(spec), OWN_PROPERTIES: json.dumps(own) if own else None}
     return {RUN: name, ATTEMPT: "1", RETRIES: str(retries_of(spec))} | {
         key: value for key, value in optional.items() if value
@@ -128,7 +130,7 @@ def _name_trial(unit: Unit) -> str:
     keys = scope.job.get("search_space") or {}
     for key in keys:
         value = f"${{{{{'inputs' if scope.has_component else 'search_space'}.{key}}}}}"
-        values.append(f"$[[{value}]]" if at(scope.body, ("inputs", key, "optional")) else value)
+        values.append(f"$[[{value}]]" if dig(scope.body, "inputs", key, "optional") else value)
     # Azure may write a placeholder as the name of a variable, which a quoted here-document would not expand.
     names = " ".join(shlex.quote(f"AZUREML_{kind}_{key}") for key in keys for kind in ("SWEEP", "PARAMETER"))
     return (

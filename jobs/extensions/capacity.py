@@ -8,6 +8,7 @@ from jobs.outputs import Platform
 from jobs.problems import Problem
 from jobs.spec.model import Spec
 from jobs.spec.units import Unit
+from jobs.text import counted
 
 _LAUNCHER = re.compile(
     r"\b(torchrun|torch\.distributed\.(run|launch)|accelerate +launch|deepspeed|mpirun|mpiexec|horovodrun|composer)\b"
@@ -46,9 +47,8 @@ def _check_quota(spec: Spec, unit: Unit, machine: Machine, facts: Facts) -> Iter
     if needed > limit.cores:
         owner = "workspace" if limit.of_workspace else "subscription"
         pool = "spot cores" if limit.spot else machine.family if limit.family else "dedicated cores"
-        fewer = f"lower resources.instance_count to {limit.cores // machine.vcpus}, or " * (
-            limit.cores >= machine.vcpus
-        )
+        fitting = limit.cores // machine.vcpus
+        fewer = f"lower resources.instance_count to {fitting}, or " if fitting else ""
         yield Problem(
             f"{unit.nodes} x {machine.size} needs {needed} cores, but the {owner}'s quota for {pool} is {limit.cores}",
             f"{fewer}ask for more under Quota in Azure ML studio",
@@ -65,11 +65,11 @@ def _check_gpus(spec: Spec, unit: Unit, machine: Machine) -> Iterator[Problem]:
     launches = unit.command is None or _LAUNCHER.search(unit.command)
     if processes > gpus:
         # NCCL refuses two ranks on one GPU. An MPI program may well mean it.
-        cause = f"{processes} processes on each node would share the {gpus} GPU{'s' * (gpus > 1)} of {machine.size}"
+        cause = f"{processes} processes on each node would share the {counted(gpus, 'GPU')} of {machine.size}"
         yield Problem(cause, fix, where, warning=unit.distribution != "pytorch")
     elif processes < gpus and not launches and unit.distribution in (None, "pytorch", "mpi"):
         cause = (
-            f"{machine.size} has {gpus} GPUs but runs {processes} process{'es' * (processes > 1)} and no launcher; "
+            f"{machine.size} has {gpus} GPUs but runs {counted(processes, 'process', 'es')} and no launcher; "
             f"unless the script uses them itself, {gpus - processes} will sit idle"
         )
         if unit.distribution is None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from jobs.conventions import SETUP
 from jobs.extensions import attempts, budget, node, packed
 from jobs.extensions.editing import editable, section
 from jobs.extensions.facts import Facts, cluster_of
+from jobs.nested import dig
 from jobs.outputs import Platform
 from jobs.problems import InputError, Problem, refuse
 from jobs.spec.model import Spec
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 _NEED_A_COMMAND = ("checkpoints", "resume", "setup", "secrets")
@@ -21,7 +22,7 @@ def expand(spec: Spec, name: str, platform: Platform | None = None, facts: Facts
     if not spec.options and not facts.inputs:
         return spec
     spec = editable(spec)
-    if not isinstance(at(spec.data, spec.job_keys), dict):
+    if not isinstance(dig(spec.data, *spec.job_keys), dict):
         cause = "the gpuyard key cannot change a job that is in the workspace already"
         raise InputError(cause, "schedule a job file instead", spec.locate("gpuyard"))
     problems = [*attempts.check(spec, name, platform), *_check(spec, platform), *packed.check(spec, facts)]
@@ -33,8 +34,8 @@ def expand(spec: Spec, name: str, platform: Platform | None = None, facts: Facts
             prelude = _prelude(spec, unit, name, platform, facts)
             unit.scope.body["command"] = prelude + unit.command
     packed.point_at_versions(spec, facts)
-    if properties := attempts.properties(spec, name) | ({node.SETUP: "true"} if "setup" in spec.options else {}):
-        section(at(spec.data, spec.job_keys), "properties").update(properties)
+    if properties := attempts.properties(spec, name) | ({SETUP: "true"} if "setup" in spec.options else {}):
+        section(dig(spec.data, *spec.job_keys), "properties").update(properties)
     return replace(spec.with_data(spec.data, warnings), options={})
 
 

@@ -1,14 +1,13 @@
-"""Names of jobs and of their attempts."""
+"""The name that a job is submitted under."""
 
 import os
-import re
 from datetime import UTC, datetime
 
+from jobs.conventions import LONGEST_NAME, NAME
 from jobs.problems import InputError, Location
 from jobs.spec.model import Spec
+from jobs.text import slug
 
-LONGEST = 255
-_NAME = re.compile(rf"[a-zA-Z0-9][a-zA-Z0-9_-]{{0,{LONGEST - 1}}}")
 # No vowels, so that no word forms.
 _LETTERS = "bcdfghjkmnpqrstvwxz23456789"
 
@@ -19,19 +18,15 @@ def job_name(spec: Spec, name: str | None = None) -> str:
     if chosen is None:
         suffix = "".join(_LETTERS[byte % len(_LETTERS)] for byte in os.urandom(6))
         return f"{_stem(spec)}-{datetime.now(UTC):%m%d}-{suffix}"
-    if not _NAME.fullmatch(str(chosen)):
-        rule = f"use up to {LONGEST} letters, digits, - and _, beginning with a letter or digit"
+    if not NAME.fullmatch(str(chosen)):
+        rule = f"use up to {LONGEST_NAME} letters, digits, - and _, beginning with a letter or digit"
         raise InputError(
             f"{chosen!r} cannot be a name", rule, spec.locate("name") if name is None else Location("--name")
         )
     return str(chosen)
 
 
-def attempt_name(run: str, number: int) -> str:
-    return f"{run}-attempt{number}"
-
-
 def _stem(spec: Spec) -> str:
     file = spec.path.absolute()
     words = file.parent.name if file.stem.lower() in ("job", "pipeline", "sweep") else file.stem
-    return "-".join(re.findall("[a-z0-9]+", words.lower()))[:24].rstrip("-") or "job"
+    return slug(words, "-", 24) or "job"

@@ -4,8 +4,6 @@ import shlex
 
 from jobs.problems import Problem
 
-SETUP = "gpuyard.setup"
-"""Job property: present when the job has a set-up step."""
 VAULT_API_VERSION = "7.4"
 NO_VAULT = Problem(
     "this stack has no vault for secrets", "give --stack a stack that gpuyard deployed, or its saved outputs"

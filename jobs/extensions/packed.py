@@ -6,10 +6,10 @@ from functools import partial
 from jobs.extensions import node
 from jobs.extensions.editing import variables
 from jobs.extensions.facts import Facts
+from jobs.nested import dig
 from jobs.problems import InputError, Problem
 from jobs.spec.model import Spec
 from jobs.spec.placeholders import PLACEHOLDER, paste
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 
@@ -28,7 +28,7 @@ def unpack(unit: Unit, facts: Facts, setup: str) -> tuple[str, str]:
         from jobs.data.packing import unpack_script
 
         mount, tree = f"${{{{inputs.{name}}}}}", f"AZURE_ML_INPUT_{name}"
-        optional = at(body, ("inputs", name, "optional"))
+        optional = dig(body, "inputs", name, "optional")
         script += node.run_unpack(tree, f'$[["{mount}"]]' if optional else f'"{mount}"', unpack_script(pack))
         body["command"], setup = (_redirect(text, name, tree) for text in (body["command"], setup))
         for variable, value in variables(unit).items():

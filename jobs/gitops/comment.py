@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from jobs.clusters.prices import money
 from jobs.gitops.preview import Step
 from jobs.gitops.reconcile import Action
 from jobs.gitops.review import Review
+from jobs.text import money_text
 
 MOST_ROWS = 40
 """Of each list: GitHub refuses a comment of more than 65,536 characters."""
@@ -84,8 +84,8 @@ def _capacity(review: Review) -> str:
     sides = [side for side in (review.before, review.after) if side]
     rows = {
         "Peak GPUs": ["unknown" if side.peak_gpus is None else str(side.peak_gpus) for side in sides],
-        "Peak cost per hour": [money(side.peak_hourly, review.currency) for side in sides],
-        "Cost per hour with no job": [money(side.resting_hourly, review.currency) for side in sides],
+        "Peak cost per hour": [money_text(side.peak_hourly, review.currency) for side in sides],
+        "Cost per hour with no job": [money_text(side.resting_hourly, review.currency) for side in sides],
     }
     return "\n".join(
         [
@@ -100,7 +100,7 @@ def _action(action: Action) -> str:
     text = f"{code(action.file or action.name)} {_VERBS[action.verb]}"
     if plan := action.plan:
         clusters = ", ".join(sorted({code(part.cluster or "serverless") for part in plan.parts})[:8])
-        text += f" on {clusters}; at most {money(plan.highest_cost, plan.currency)}" + " each time" * (
+        text += f" on {clusters}; at most {money_text(plan.highest_cost, plan.currency)}" + " each time" * (
             action.verb == "schedule"
         )
     return text

@@ -12,10 +12,10 @@ from typing import Any
 import isodate
 
 from jobs.cloud.pulumi_cli import run_pulumi
+from jobs.nested import dig
 from jobs.outputs import Cluster, Platform, Store
 from jobs.problems import InputError, Location, ServiceError
 from jobs.sizes import find_size
-from jobs.tracking.job import dig
 
 CLUSTER = "cluster"
 DATASTORE = "datastore"

@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from jobs.cloud.workspace import Workspace, path
-from jobs.extensions.names import attempt_name
+from jobs.conventions import CONTENT, FOLDER, attempt_name
 from jobs.gitops.folder import Folder
+from jobs.nested import dig
 from jobs.problems import InputError, Notify, Problem, refuse, silent
 from jobs.spec.model import Spec
 from jobs.submission.plan import Plan
 from jobs.submission.retries import next_attempt, retry_due
 from jobs.submission.sending import disable_schedule
-from jobs.submission.submit import CONTENT, Draft, Submitter
+from jobs.submission.submit import Draft, Submitter
+from jobs.text import slug
 from jobs.threads import each
-from jobs.tracking.job import Job, dig, find_job, jobs_with, request_cancel
-
-FOLDER = "gpuyard.folder"
-"""Property of a job or schedule: the `Folder.id` that `apply` made it from."""
+from jobs.tracking.job import Job, find_job, jobs_with, request_cancel
 
 Verb = Literal["keep", "start", "resume", "schedule", "cancel", "disable"]
 
@@ -153,4 +152,4 @@ def total(amounts: Sequence[float | None]) -> float | None:
 def _stem(spec: Spec) -> str:
     """From the content too, so that renaming a file starts nothing."""
     title = next((spec.data[key] for key in ("name", "display_name", "experiment_name") if spec.data.get(key)), "")
-    return "-".join(re.findall("[a-z0-9]+", title.lower()))[:40].rstrip("-") or "job"
+    return slug(title, "-", 40) or "job"

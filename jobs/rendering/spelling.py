@@ -1,7 +1,8 @@
 """The service spells keys in camelCase, except within a pipeline's steps, where they stay in snake_case."""
 
-import re
 from typing import Any
+
+from jobs.text import camel_case, iso_duration
 
 
 def present(**values: Any) -> dict[str, Any]:
@@ -12,10 +13,7 @@ def camel(value: Any) -> Any:
     """`value` with its keys in camelCase. What stands under `properties` is the user's, and stays."""
     if not isinstance(value, dict):
         return value
-    return {
-        re.sub("_(.)", lambda found: found[1].upper(), key): item if key == "properties" else camel(item)
-        for key, item in value.items()
-    }
+    return {camel_case(key): item if key == "properties" else camel(item) for key, item in value.items()}
 
 
 def pascal(word: str) -> str:
@@ -24,9 +22,6 @@ def pascal(word: str) -> str:
 
 def duration(seconds: int | str | None) -> str | None:
     """ISO 8601. Zero means no limit, and a binding stays as it is."""
-    if not seconds or isinstance(seconds, str):
-        return seconds or None
-    days = f"{seconds // 86400}D" if seconds >= 86400 else ""
-    parts = {"H": seconds // 3600 % 24, "M": seconds // 60 % 60, "S": seconds % 60}
-    time = "".join(f"{count}{unit}" for unit, count in parts.items() if count)
-    return f"P{days}T{time}" if time else f"P{days}"
+    if not seconds:
+        return None
+    return seconds if isinstance(seconds, str) else iso_duration(seconds)

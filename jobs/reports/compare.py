@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from jobs.cloud.workspace import Workspace
+from jobs.nested import dig
 from jobs.problems import Notify, silent
 from jobs.reports.cost import LANES, Charge, Tariff
 from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
-from jobs.tracking.job import Job, attempts, dig, get_job
+from jobs.tracking.job import Job, attempts, get_job
 from jobs.tracking.metrics import best_trial, last_metrics, logged_parameters, metric_history
 
 Curve = list[tuple[int, float]]

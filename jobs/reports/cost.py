@@ -10,11 +10,12 @@ from math import fsum
 from jobs.cloud.workspace import Workspace
 from jobs.clusters.prices import offers_if_allowed
 from jobs.clusters.state import list_clusters, read_stamp
+from jobs.nested import dig
 from jobs.problems import Notify, silent
 from jobs.sizes import find_size
 from jobs.threads import ordered
 from jobs.tracking.history import Run, descendants, details
-from jobs.tracking.job import Job, dig
+from jobs.tracking.job import Job
 
 LANES = 32
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jobs.documents import yamlfile
+from jobs.nested import dig
 from jobs.problems import InputError
-from jobs.spec.sources import at
 
 _JOB_KEYS = {"command", "trial", "jobs", "component", "compute", "code", "environment", "distribution", "search_space"}
 _JOB_TYPES = ("command", "sweep", "pipeline", "cron", "recurrence")
@@ -23,7 +23,7 @@ def is_job_file(path: Path) -> bool:
             data = dict(re.findall(r"""^["']?(\w+)["']? *: *(\w*)""", stream.read(yamlfile.MAX_BYTES), re.M))
     if not isinstance(data, dict) or other_kind(data):
         return False
-    kinds = (data.get("type"), at(data, ("trigger", "type")))
+    kinds = (data.get("type"), dig(data, "trigger", "type"))
     return len(_JOB_KEYS & data.keys()) > 1 or "create_job" in data or any(kind in _JOB_TYPES for kind in kinds)
 
 

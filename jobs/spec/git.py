@@ -5,17 +5,18 @@ import subprocess
 from copy import deepcopy
 from pathlib import Path
 
+from jobs.conventions import COMMIT, DIRTY
+from jobs.nested import dig
 from jobs.spec.model import Spec
-from jobs.spec.sources import at
 
 
 def with_commit(spec: Spec) -> Spec:
     """`spec`, with the properties that the studio and MLflow show as a job's source. The spec's own come first."""
     found = _source(spec.path.parent)
-    if not found or not isinstance(at(spec.data, spec.job_keys), dict):
+    if not found or not isinstance(dig(spec.data, *spec.job_keys), dict):
         return spec
     data = deepcopy(spec.data)
-    job = at(data, spec.job_keys)
+    job = dig(data, *spec.job_keys)
     job["properties"] = found | job.get("properties", {})
     return spec.with_data(data)
 
@@ -28,8 +29,8 @@ def _source(folder: Path) -> dict[str, str]:
     found = {
         "mlflow.source.git.repoURL": public_url(git(folder, "ls-remote", "--get-url").strip()),
         "mlflow.source.git.branch": header.get("branch.head"),
-        "mlflow.source.git.commit": header.get("branch.oid"),
-        "azureml.git.dirty": str(len(lines) > len(header)) if header else None,
+        COMMIT: header.get("branch.oid"),
+        DIRTY: str(len(lines) > len(header)) if header else None,
     }
     # Git writes `(detached)` and `(initial)` where there is no branch or no commit.
     return {key: value for key, value in found.items() if value and not value.startswith("(")}

@@ -6,9 +6,10 @@ from typing import Any
 
 from jobs.documents import yamlfile
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import InputError, Problem
 from jobs.spec.paths import exists, is_reference, local_path, missing, shown
-from jobs.spec.sources import Origin, Sources, at
+from jobs.spec.sources import Origin, Sources
 
 MAX_DEPTH = 10
 MAX_FILES = 1000
@@ -45,7 +46,7 @@ class Includer:
             self.sources.origins |= {place: old._replace(folder=origin.folder) for place, old in changed.items()}
 
     def _job(self, keys: Keys) -> None:
-        job = at(self.data, keys)
+        job = dig(self.data, *keys)
         if not isinstance(job, dict) or str(job.get("type")).lower() not in ("none", "command", "sweep", "pipeline"):
             return
         if "environment" in job:
@@ -54,21 +55,21 @@ class Includer:
             if key in job:
                 self._include((*keys, key))
                 self._job((*keys, key))
-        if at(job, ("component", "type")) == "pipeline":
+        if dig(job, "component", "type") == "pipeline":
             job.setdefault("type", "pipeline")
         if isinstance(job.get("jobs"), dict):
             for name in job["jobs"]:
                 self._job((*keys, "jobs", name))
 
     def _environment(self, keys: Keys) -> None:
-        name = at(self.data, keys)
+        name = dig(self.data, *keys)
         # Any other text is more likely an image or an asset's name, and gets its own message.
         if isinstance(name, str) and (name.startswith("file:") or name.lower().endswith((".yml", ".yaml"))):
             self._include(keys)
         self._include((*keys, "conda_file"))
 
     def _include(self, keys: Keys) -> bool:
-        name = at(self.data, keys)
+        name = dig(self.data, *keys)
         if not isinstance(name, str) or is_reference(name):
             return False
         where = self.sources.locate(*keys)
@@ -99,7 +100,7 @@ class Includer:
             self.problems.append(Problem("the file holds no keys and values", "name another file", document.locate()))
             return False
         self.problems += document.warnings
-        at(self.data, keys[:-1])[keys[-1]] = document.data
+        dig(self.data, *keys[:-1])[keys[-1]] = document.data
         self.sources.origins[keys] = Origin(document, len(keys), path.parent)
         return True
 

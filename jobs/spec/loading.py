@@ -9,6 +9,7 @@ from typing import Any
 from jobs.documents import schema, yamlfile
 from jobs.documents.conform import Conformer
 from jobs.documents.yamlfile import Key, Keys
+from jobs.nested import dig
 from jobs.outputs import Platform
 from jobs.problems import InputError, Problem, refuse, suggest
 from jobs.spec import overrides as overriding
@@ -19,7 +20,7 @@ from jobs.spec.model import Spec
 from jobs.spec.normalising import normalise
 from jobs.spec.placeholders import protect_overrides
 from jobs.spec.schema.kinds import JOB_KEYS, job_schema
-from jobs.spec.sources import Origin, Sources, at
+from jobs.spec.sources import Origin, Sources
 
 MAX_PROBLEMS = 200
 # Mappings whose keys are names. One with a bad value keeps its name, so that what refers to it is not reported too.
@@ -93,7 +94,7 @@ def _conform(data: Any, sources: Sources) -> tuple[list[Keys], list[Problem]]:
         problems.append(Problem(f"unknown key {key!r} in {schema.dotted(above)}", fix, where, harmless))
         # Steps and settings pass such keys on, but not one that means something elsewhere: its shape is unchecked.
         if key in JOB_KEYS or not (above[-1] == "settings" or above[-2:-1] == ["jobs"]):
-            at(data, tuple(above)).pop(key, None)
+            dig(data, *above).pop(key, None)
     return conformer.faults, problems
 
 
@@ -112,7 +113,7 @@ def _prune(data: dict[str, Any], faults: list[Keys]) -> None:
     for keys in faults:
         end = next((index for index, key in enumerate(keys) if isinstance(key, int)), len(keys))
         keys = keys[: end - 1] if keys[end - 1] == "type" else keys[:end]
-        if isinstance(parent := at(data, keys[:-1]), dict) and keys[-1] in parent:
+        if isinstance(parent := dig(data, *keys[:-1]), dict) and keys[-1] in parent:
             if (keys[-2:-1] and keys[-2] in _NAMED) or keys[-1] in ("component", "trial"):
                 parent[keys[-1]] = {}
             else:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import Location, Problem
 from jobs.spec.paths import exists, is_reference
 from jobs.spec.scopes import Scope, scopes
-from jobs.spec.sources import Sources, at
+from jobs.spec.sources import Sources
 from jobs.spec.units import Unit
 
 Kind = Literal["command", "sweep", "pipeline", "schedule"]
@@ -45,7 +46,7 @@ class Spec:
 
     def local(self, *keys: str | int) -> Path | None:
         """The path under `keys`, if it is one that exists on this machine."""
-        text = at(self.data, keys)
+        text = dig(self.data, *keys)
         return Path(text) if isinstance(text, str) and not is_reference(text) and exists(Path(text)) else None
 
     def uploads(self) -> dict[Path, bool]:

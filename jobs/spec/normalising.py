@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import Problem
 from jobs.spec.model import Spec
 from jobs.spec.paths import exists, is_reference, local_path, missing
 from jobs.spec.schema.parts import EXPORTED
 from jobs.spec.scopes import BINDING, Scope
-from jobs.spec.sources import at
 
 _OLD_PLACEHOLDER = re.compile(r"(?<![{$])\{((?:inputs|outputs|search_space)\.[\w.]+)\}(?!\})")
 _BARE_ASSET = re.compile(r"[\w.-]{2,}[:@][\w.-]+")
@@ -47,16 +47,16 @@ def _values(spec: Spec, scope: Scope) -> Iterator[Problem]:
 def _body(spec: Spec, scope: Scope, keys: Keys) -> Iterator[Problem]:
     yield from _resolve(spec, (*keys, "code"))
     yield from _resolve(spec, (*keys, "environment", "build", "path"))
-    command = at(spec.data, (*keys, "command"))
+    command = dig(spec.data, *keys, "command")
     if command and not scope.parent and (old := _OLD_PLACEHOLDER.search(command)):
         where = spec.locate(*keys, "command", old[0])
         yield Problem(f"{old[0]} is an old form of placeholder", f"write ${{{old[0]}}}", where, warning=True)
-        at(spec.data, keys)["command"] = _OLD_PLACEHOLDER.sub(r"${{\1}}", command)
+        dig(spec.data, *keys)["command"] = _OLD_PLACEHOLDER.sub(r"${{\1}}", command)
 
 
 def _resolve(spec: Spec, keys: Keys) -> Iterator[Problem]:
     """Make a local path absolute, and give any other reference its `azureml:`."""
-    text = at(spec.data, keys)
+    text = dig(spec.data, *keys)
     if text is None:
         return
     if is_reference(text):
@@ -69,7 +69,7 @@ def _resolve(spec: Spec, keys: Keys) -> Iterator[Problem]:
         where = spec.locate(*keys)
         yield missing(text, path, where) if text.strip() else Problem("the path is empty", "give one", where)
         resolved = str(path) if text.strip() else "azureml:"
-    at(spec.data, keys[:-1])[keys[-1]] = resolved
+    dig(spec.data, *keys[:-1])[keys[-1]] = resolved
 
 
 def _tight(value: Any) -> Any:

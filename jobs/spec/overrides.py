@@ -7,8 +7,9 @@ from typing import Any
 from jobs.documents import yamlfile
 from jobs.documents.schema import dotted
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import InputError, Location
-from jobs.spec.sources import Origin, Sources, at
+from jobs.spec.sources import Origin, Sources
 
 _PART = re.compile(r"\[([0-9]{1,6})\]|((?:\\\.|[^.\[\]])+)")
 _LABELS = ("tags", "environment_variables")
@@ -20,9 +21,9 @@ def apply(data: dict[str, Any], sources: Sources, override: str) -> None:
     keys = _keys(name)
     if not equals or not keys or len(keys) > yamlfile.MAX_DEPTH:
         raise InputError("this is not KEY=VALUE", "write it as in `--set inputs.lr=0.1`", where)
-    if keys[-2:-1] == ("inputs",) and at(data, (*keys, "path")) and not text.startswith("{"):
+    if keys[-2:-1] == ("inputs",) and dig(data, *keys, "path") and not text.startswith("{"):
         keys = (*keys, "path")
-    old = at(data, keys)
+    old = dig(data, *keys)
     origin = Origin(None, len(keys), sources.of(()).folder, where.file, text, is_new=old is None)
     holds_text = isinstance(old, str) or (keys[-2:-1] and keys[-2] in ("inputs", "properties", *_LABELS))
     value: Any = yamlfile.scalar(text)
@@ -60,7 +61,7 @@ def _put(data: Any, sources: Sources, keys: Keys, value: Any, origin: Origin) ->
         if depth == len(keys):
             data[key] = value
             sources.replace(keys, origin)
-        elif at(data, (key,)) is None:
+        elif dig(data, key) is None:
             data[key] = [] if isinstance(keys[depth], int) else {}
             sources.replace(keys[:depth], origin)
         data = data[key]

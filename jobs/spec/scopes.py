@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from jobs.documents.yamlfile import Keys
-from jobs.spec.sources import at
+from jobs.nested import dig
 
 BINDING = re.compile(r"\$\{\{\s*parent\.([^{}\s]*)\s*\}\}")
 
@@ -37,7 +37,7 @@ class Scope:
     @cached_property
     def body(self) -> dict[str, Any]:
         """Empty where only the workspace knows it, as for a registered component."""
-        body = at(self.job, self.body_keys[len(self.keys) :])
+        body = dig(self.job, *self.body_keys[len(self.keys) :])
         return body if isinstance(body, dict) and "job" not in body else {}
 
     @property
@@ -58,7 +58,7 @@ class Scope:
         """The value that input `name` ends up with: the job's or the component's default, with bindings followed."""
         if name in self.job.get("inputs", {}):
             return self.follow(Found((*self.keys, "inputs", name), self.job["inputs"][name]))
-        default = at(self.body, ("inputs", name, "default")) if self.has_component else None
+        default = dig(self.body, "inputs", name, "default") if self.has_component else None
         return Found((*self.body_keys, "inputs", name, "default"), default)
 
     def follow(self, found: Found) -> Found:
@@ -71,12 +71,12 @@ class Scope:
     def setting(self, *keys: str) -> Found:
         """A value under `resources` or `distribution`. The step's key replaces the component's as a whole."""
         if keys[0] in self.job:
-            return self.follow(Found((*self.keys, *keys), at(self.job, keys)))
-        return Found((*self.body_keys, *keys), at(self.body, keys))
+            return self.follow(Found((*self.keys, *keys), dig(self.job, *keys)))
+        return Found((*self.body_keys, *keys), dig(self.body, *keys))
 
 
 def scopes(data: dict[str, Any], keys: Keys) -> Iterator[Scope]:
-    job = at(data, keys)
+    job = dig(data, *keys)
     waiting = [Scope(keys, job if isinstance(job, dict) else {})]
     while waiting:
         yield (scope := waiting.pop())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jobs.documents.yamlfile import Document, Keys
 from jobs.problems import Location
@@ -41,13 +41,3 @@ class Sources:
     def typed(self, keys: Keys) -> str:
         origin = self.of(keys)
         return origin.document.text(*keys[origin.depth :]) if origin.document else origin.text
-
-
-def at(data: Any, keys: Keys) -> Any:
-    """The value under `keys`, or None."""
-    for key in keys:
-        if isinstance(data, dict):
-            data = data.get(key)
-        else:
-            data = data[key] if isinstance(data, list) and isinstance(key, int) and key < len(data) else None
-    return data

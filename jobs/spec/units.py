@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.spec.scopes import Found, Scope
-from jobs.spec.sources import at
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Unit:
         scope: Scope | None = self.scope
         while scope:
             for keys in (("compute",), ("settings", "default_compute")):
-                if value := at(scope.job, keys):
+                if value := dig(scope.job, *keys):
                     return scope.follow(Found((*scope.keys, *keys), value))
             scope = scope.parent
         return Found(self.keys, None)
@@ -74,7 +74,7 @@ class Unit:
 
     def limit(self, name: str) -> int | None:
         """`timeout`; for a sweep also `trial_timeout`, `max_total_trials` and `max_concurrent_trials`."""
-        return self._count(self.scope.follow(Found((), at(self.scope.job, ("limits", name)))).value)
+        return self._count(self.scope.follow(Found((), dig(self.scope.job, "limits", name))).value)
 
     @property
     def timeout(self) -> int | None:

@@ -13,10 +13,10 @@ from jobs.data.uris import is_datastore_uri, parse
 from jobs.documents.yamlfile import Keys
 from jobs.extensions import attempts, capacity
 from jobs.extensions.facts import Facts, cluster_of, fallback_of
+from jobs.nested import dig
 from jobs.outputs import Cluster
 from jobs.problems import InputError, Problem, ServiceError
 from jobs.spec.model import Spec
-from jobs.spec.sources import at
 from jobs.submission.survey import Survey
 from jobs.threads import each
 
@@ -84,7 +84,7 @@ class Inspection:
                 ("environments", (*scope.body_keys, "environment")),
                 ("components", scope.body_keys),
             ):
-                if isinstance(text := at(self._spec.data, keys), str):
+                if isinstance(text := dig(self._spec.data, *keys), str):
                     yield Check(text, keys, partial(self._find_asset, collection, text))
             for side, check in (("inputs", self._find_input), ("outputs", self._find_output)):
                 for name, item in (scope.job.get(side) or {}).items():

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from jobs.cloud.workspace import Workspace
-from jobs.extensions.attempts import FALLBACK, OUT_OF_STARTS, OWN_PROPERTIES, SENT_PREFIXES, STARTS_VARIABLE
-from jobs.extensions.names import attempt_name
+from jobs.conventions import ATTEMPT, FALLBACK, OWN_PROPERTIES, RETRIES, RUN, SENT_PREFIXES, attempt_name
+from jobs.extensions.attempts import OUT_OF_STARTS, STARTS_VARIABLE
+from jobs.nested import dig, without_nulls
 from jobs.problems import InputError, Notify, silent
-from jobs.submission.sending import put_job, without_nulls
+from jobs.submission.sending import put_job
 from jobs.threads import each
 from jobs.tracking import history
-from jobs.tracking.job import Job, dig, find_job
-from jobs.tracking.properties import ATTEMPT, RETRIES, RUN
+from jobs.tracking.job import Job, find_job
 
 # Azure does not document its words for a preemption.
 _PREEMPTION = re.compile(r"pre-?empt|evict", re.IGNORECASE)

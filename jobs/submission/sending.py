@@ -6,9 +6,10 @@ from typing import Any
 
 from jobs.cloud.endpoints import ML_SCOPE
 from jobs.cloud.workspace import Workspace, path
+from jobs.nested import dig, without_nulls
 from jobs.problems import ServiceError
 from jobs.rendering.request import api_version
-from jobs.tracking.job import Job, dig, find_job
+from jobs.tracking.job import Job, find_job
 
 _SCHEDULE_SECONDS = 600
 
@@ -66,13 +67,6 @@ def disable_schedule(workspace: Workspace, name: str) -> Schedule:
     for key in ("status", "parameters"):
         schedule["action"].get("jobDefinition", {}).pop(key, None)
     return put_schedule(workspace, name, {"properties": schedule | {"isEnabled": False}})
-
-
-def without_nulls(value: Any) -> Any:
-    """Azure's replies spell out every field that was not given."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return value
 
 
 def _version(body: dict[str, Any]) -> dict[str, str]:

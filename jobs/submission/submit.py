@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from jobs.cloud.endpoints import ARM_SCOPE
 from jobs.cloud.workspace import Workspace
+from jobs.conventions import CONTENT, SUBMISSION
 from jobs.data.uris import is_datastore_uri
 from jobs.extensions.expand import expand
 from jobs.extensions.names import job_name
@@ -23,10 +24,6 @@ from jobs.submission.sending import Schedule, put_job, put_schedule, user_token
 from jobs.submission.survey import Survey
 from jobs.threads import each, once, start
 from jobs.tracking.job import Job, find_job, request_cancel
-
-CONTENT = "gpuyard.content"
-"""Property of a job or schedule: its `Submitter.content_id`."""
-_SUBMISSION = "gpuyard.submission"
 
 T = TypeVar("T")
 
@@ -71,7 +68,7 @@ class Submitter:
         job = self._patiently(lambda: self._send(draft))
         sent = draft.body["properties"]["properties"]
         _require_content(job, sent[CONTENT])
-        return job, job.properties.get(_SUBMISSION) == sent.get(_SUBMISSION)
+        return job, job.properties.get(SUBMISSION) == sent.get(SUBMISSION)
 
     def schedule(self, draft: Draft) -> Schedule:
         """Upload what is missing, and create or update the schedule."""
@@ -98,7 +95,7 @@ class Submitter:
         marks = {CONTENT: content.result(), **properties}
         if spec.kind != "schedule":
             marks |= {key: value for state in inspection.clusters.values() for key, value in state.stamp().items()}
-            marks |= {} if new_name else {_SUBMISSION: uuid.uuid4().hex}
+            marks |= {} if new_name else {SUBMISSION: uuid.uuid4().hex}
         body["properties"]["properties"] = (body["properties"].get("properties") or {}) | marks
         warnings += [problem for problem in expanded.warnings if problem not in spec.warnings]
         return Draft(

@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.conventions import DEFAULT_STORE
 from jobs.data.progress import Totals
 from jobs.data.store import Store
 from jobs.data.stores import open_store, store_at
@@ -19,7 +20,6 @@ from jobs.spec.snapshot import list_files
 from jobs.submission.content import HASH_VERSION, Content, digest_of
 from jobs.threads import once
 
-_DATASTORE = "workspaceblobstore"
 _ROOT = "LocalUpload"
 _RECORD_VERSION = 1
 
@@ -58,18 +58,18 @@ class Uploads:
         return str(self._workspace.put(version, {"properties": properties})["id"])
 
     def find_input(self, source: Path, datastore: str | None) -> str | None:
-        folder = self._find_copy(self.data(source), datastore or _DATASTORE)
+        folder = self._find_copy(self.data(source), datastore or DEFAULT_STORE)
         return folder and _input_uri(source, datastore, folder)
 
     def send_input(self, source: Path, datastore: str | None) -> str:
-        return _input_uri(source, datastore, self._send_copy(self.data(source), datastore or _DATASTORE))
+        return _input_uri(source, datastore, self._send_copy(self.data(source), datastore or DEFAULT_STORE))
 
     def find_context(self, source: Path) -> str | None:
-        folder = self._find_copy(self.snapshot(source), _DATASTORE)
-        return folder and self._store(_DATASTORE).url(folder)
+        folder = self._find_copy(self.snapshot(source), DEFAULT_STORE)
+        return folder and self._store(DEFAULT_STORE).url(folder)
 
     def send_context(self, source: Path) -> str:
-        return self._store(_DATASTORE).url(self._send_copy(self.snapshot(source), _DATASTORE))
+        return self._store(DEFAULT_STORE).url(self._send_copy(self.snapshot(source), DEFAULT_STORE))
 
     @once
     def _store(self, datastore: str) -> Store:
@@ -109,4 +109,4 @@ def _listing(store: Store, folder: str) -> str:
 
 
 def _input_uri(source: Path, datastore: str | None, folder: str) -> str:
-    return str(DataUri(datastore or _DATASTORE, folder if source.is_dir() else folder + source.name))
+    return str(DataUri(datastore or DEFAULT_STORE, folder if source.is_dir() else folder + source.name))

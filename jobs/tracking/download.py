@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from jobs.cloud.workspace import Workspace
+from jobs.conventions import ARTIFACT_STORE
 from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.stores import open_store
 from jobs.data.transfer import fetch
@@ -15,7 +16,7 @@ from jobs.threads import start
 from jobs.tracking.history import find_step
 from jobs.tracking.job import Job, latest_attempt
 from jobs.tracking.locations import Outputs
-from jobs.tracking.logfiles import ARTIFACTS, artifacts_folder
+from jobs.tracking.logfiles import artifacts_folder
 from jobs.tracking.metrics import best_trial
 
 NAMED = "named-outputs"
@@ -56,7 +57,7 @@ def download(
 
     # Finding named outputs takes several requests in a row, which the first transfer hides.
     finding = start(_find_outputs, workspace, job, run, asked, notify)
-    totals = Totals() if asked else fetch(store(ARTIFACTS), artifacts_folder(run), folder, progress=progress)
+    totals = Totals() if asked else fetch(store(ARTIFACT_STORE), artifacts_folder(run), folder, progress=progress)
     filled = []
     for output, places in finding.result().items():
         if not asked and any(not uri.path.strip("/") for uri in places):

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.nested import dig
 from jobs.problems import InputError, ServiceError, suggest
-from jobs.tracking.job import FINAL, dig, parse_time
+from jobs.tracking.job import FINAL, parse_time
 
 HISTORY = "history/v1.0"
 

@@ -1,21 +1,20 @@
 """A job as Azure Resource Manager reports it: get, list and cancel."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.conventions import ATTEMPT, COMMIT, DIRTY, NAME, RUN
+from jobs.nested import dig
 from jobs.problems import InputError, Notify, ServiceError, silent, suggest
-from jobs.tracking.properties import ATTEMPT, COMMIT, DIRTY, RUN
 
 WAITING = ("NotStarted", "Starting", "Provisioning", "Preparing", "Queued")
 FINAL = ("Completed", "Failed", "Canceled")
 # NotResponding and Paused are not final: a job can come back from either.
 STATUSES = (*WAITING, "Running", "Finalizing", "CancelRequested", "NotResponding", "Paused", "Unknown", *FINAL)
 
-_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,254}")
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -99,13 +98,6 @@ class Job:
         return {key: getattr(self, key) for key in keys} | {"created": self.created and self.created.isoformat()}
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """A nested value of a reply, in which any level may be missing or null."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def parse_time(text: str | None) -> datetime | None:
     if not text:
         return None
@@ -114,7 +106,7 @@ def parse_time(text: str | None) -> datetime | None:
 
 
 def find_job(workspace: Workspace, name: str) -> Job | None:
-    body = workspace.find(path("jobs", name)) if _NAME.fullmatch(name) else None
+    body = workspace.find(path("jobs", name)) if NAME.fullmatch(name) else None
     if body and not body.get("properties"):
         raise InputError(f"{name} is a step of a pipeline", "give the pipeline's name, and the step's with --step")
     return Job.from_arm(body) if body else None

@@ -6,8 +6,8 @@ from typing import Any
 
 from jobs.cloud.workspace import Workspace
 from jobs.data.uris import DataUri, is_datastore_uri, parse
+from jobs.nested import dig
 from jobs.tracking.history import HISTORY
-from jobs.tracking.job import dig
 
 # Each kind of asset has its own service, route and key for the answer.
 _DATA = ("data/v1.0", "dataversion/batchGetResolvedUris", "uri")

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Protocol
 
 from jobs.cloud.workspace import Workspace
+from jobs.conventions import ARTIFACT_STORE
 from jobs.data.store import Store
 from jobs.data.stores import open_store
 from jobs.problems import ServiceError
 from jobs.tracking.history import Run
 
-ARTIFACTS = "workspaceartifactstore"
 _USER_LOG = re.compile(r"user_logs/std_log(?:\D*(?P<rank>\d+))?(?P<server>_ps)?\.txt")
 _SERVICE_LOG = re.compile(
     r"azureml-logs/(\d\d.*|hyperdrive)\.txt|logs/azureml/executionlogs\.txt|user_logs/mpi_log\.txt"
@@ -74,7 +74,7 @@ class LogFinder:
             return []
 
     def _artifacts(self) -> Store:
-        self._store = self._store or open_store(self._workspace, ARTIFACTS, patient=False)
+        self._store = self._store or open_store(self._workspace, ARTIFACT_STORE, patient=False)
         return self._store
 
     def _read(self, run: Run, file: str, start: int, length: int) -> Piece:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobs.cloud.workspace import Workspace
+from jobs.nested import dig
 from jobs.problems import InputError, Notify, silent, suggest
 from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
-from jobs.tracking.job import Job, dig, latest_attempt
+from jobs.tracking.job import Job, latest_attempt
 from jobs.tracking.logfiles import LogFinder, Reader, Tail, is_user_log, rank_of, split_lines
 from jobs.tracking.waiting import Successor, Watch
 

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
+from jobs.nested import dig
 from jobs.problems import ServiceError
 from jobs.tracking.history import Run, children
-from jobs.tracking.job import Job, dig
+from jobs.tracking.job import Job
 
 _BEST = "best_child_run_id"
 

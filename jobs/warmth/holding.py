@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.state import ClusterState, get_cluster
+from jobs.nested import dig
 from jobs.problems import InputError
-from jobs.tracking.job import Job, dig, jobs_with, parse_time, request_cancel
+from jobs.tracking.job import Job, jobs_with, parse_time, request_cancel
 
 LONGEST = timedelta(hours=8)
 EXPERIMENT = "gpuyard-warm"

@@ -2,13 +2,11 @@
 
 import time
 from collections.abc import Callable
-from datetime import timedelta
-
-import isodate
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.state import ClusterState, get_cluster
 from jobs.problems import Notify, ServiceError, silent
+from jobs.text import iso_duration
 from jobs.tracking.waiting import stopped
 from jobs.warmth.holding import release
 
@@ -65,7 +63,7 @@ def _set_idle_time(workspace: Workspace, cluster: ClusterState, seconds: int) ->
     scale = {
         "minNodeCount": cluster.min_nodes,
         "maxNodeCount": cluster.max_nodes,
-        "nodeIdleTimeBeforeScaleDown": isodate.duration_isoformat(timedelta(seconds=seconds)),
+        "nodeIdleTimeBeforeScaleDown": iso_duration(seconds),
     }
     body = {"properties": {"properties": {"scaleSettings": scale}}}
     workspace.send("PATCH", path("computes", cluster.name), body)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from components import naming
-from components.cluster import iso_duration
+from jobs.text import iso_duration
 from localcloud.arm.ids import GROUP
 from localcloud.arm.kinds import (
     ACCOUNT,

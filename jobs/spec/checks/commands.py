@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import Problem, suggest
 from jobs.spec import shell
 from jobs.spec.model import Spec
 from jobs.spec.placeholders import OPTIONAL, PLACEHOLDER, as_run, literals
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 _MALFORMED = re.compile(r"(?:\$\{|(?<!\$)\{\{)\s*((?:inputs|outputs|search_space)\.\w+)|\$\{\{\s*([\w.]++)\s*+(?!\}\})")
@@ -64,14 +64,14 @@ def _optional_inputs(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
         given = {*unit.inputs, *unit.scope.job.get("search_space", ())}
         for found in PLACEHOLDER.finditer(OPTIONAL.sub("", command)):
             name = found[1].removeprefix("inputs.")
-            if at(unit.scope.body, ("inputs", name, "optional")):
+            if dig(unit.scope.body, "inputs", name, "optional"):
                 where = spec.locate(*unit.command_keys, found[0])
                 fix = f"put it and its flag in $[[ ]], as in $[[--{name} {found[0]}]]"
                 yield Problem(f"input {name!r} is optional, but the command needs it", fix, where, name in given)
 
 
 def _variables(spec: Spec, unit: Unit) -> Iterator[Problem]:
-    for name, text in (at(spec.data, unit.variables_keys) or {}).items():
+    for name, text in (dig(spec.data, *unit.variables_keys) or {}).items():
         for found in PLACEHOLDER.finditer(str(text)):
             where = spec.locate(*unit.variables_keys, name)
             if found[1].startswith("outputs."):

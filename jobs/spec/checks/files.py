@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.problems import InputError, Problem, suggest
 from jobs.spec import shell
 from jobs.spec.model import Spec
 from jobs.spec.paths import shown
 from jobs.spec.placeholders import as_run
 from jobs.spec.snapshot import File, list_files
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 Snapshots = dict[Path | None, dict[str, File]]
@@ -104,7 +104,7 @@ def _has_windows_line_ends(file: File) -> bool:
 
 
 def _context(spec: Spec, keys: Keys, files: dict[str, File]) -> Iterator[Problem]:
-    dockerfile = posixpath.normpath(at(spec.data, (*keys, "dockerfile_path")) or "Dockerfile")
+    dockerfile = posixpath.normpath(dig(spec.data, *keys, "dockerfile_path") or "Dockerfile")
     where = spec.locate(*keys, "path")
     if dockerfile not in files:
         yield Problem(f"the build context has no {dockerfile}", suggest(dockerfile, files), where)
@@ -115,7 +115,7 @@ def _context(spec: Spec, keys: Keys, files: dict[str, File]) -> Iterator[Problem
 
 def _input(spec: Spec, keys: Keys) -> Iterator[Problem]:
     if path := spec.local(*keys, "path"):
-        kind = at(spec.data, (*keys, "type"))
+        kind = dig(spec.data, *keys, "type")
         if kind == ("uri_file" if path.is_dir() else "uri_folder"):
             actual = "folder" if path.is_dir() else "file"
             message = f"{path.name} is a {actual}, but the input's type is {kind}"

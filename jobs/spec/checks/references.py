@@ -3,24 +3,25 @@
 import re
 from collections.abc import Iterator
 
+from jobs.conventions import ARTIFACT_STORE, DEFAULT_STORE
 from jobs.documents.yamlfile import Keys
+from jobs.nested import dig
 from jobs.outputs import Platform
 from jobs.problems import Problem, suggest
 from jobs.spec.model import Spec
 from jobs.spec.paths import is_reference
 from jobs.spec.scopes import Scope
-from jobs.spec.sources import at
 
 _ASSET = re.compile(r"azureml:(?:/.+|[^:@/\s]+(?::[^:@/\s]+|@latest))")
 _LABELLED = {"environment": r"azureml:AzureML-\S+", "component": r"azureml:[^:@/\s]+@default"}
 _JOB = re.compile(r"azureml:(/subscriptions/.+|[\w-]+)")
 _DATASTORE = re.compile(r"azureml://datastores/([^/]*)")
-_BUILT_IN = ["workspaceartifactstore", "workspaceblobstore", "workspacefilestore", "workspaceworkingdirectory"]
+_BUILT_IN = [ARTIFACT_STORE, DEFAULT_STORE, "workspacefilestore", "workspaceworkingdirectory"]
 
 
 def check(spec: Spec, platform: Platform | None) -> Iterator[Problem]:
     for place in (("create_job",), ("create_job", "job")):
-        if isinstance(job := at(spec.data, place), str) and is_reference(job) and not _JOB.fullmatch(job):
+        if isinstance(job := dig(spec.data, *place), str) and is_reference(job) and not _JOB.fullmatch(job):
             yield Problem(
                 f"{job} is not a job", "name a job file, or an earlier job as azureml:NAME", spec.locate(*place)
             )
@@ -44,7 +45,7 @@ def check(spec: Spec, platform: Platform | None) -> Iterator[Problem]:
 
 
 def _asset(spec: Spec, keys: Keys) -> Iterator[Problem]:
-    text = at(spec.data, keys)
+    text = dig(spec.data, *keys)
     if not isinstance(text, str) or not text.startswith("azureml:") or text == "azureml:":
         return
     labelled = _LABELLED.get("component" if keys[-1] == "trial" else str(keys[-1]))
@@ -57,7 +58,7 @@ def _asset(spec: Spec, keys: Keys) -> Iterator[Problem]:
 
 
 def _environment(spec: Spec, keys: Keys) -> Iterator[Problem]:
-    environment = at(spec.data, keys)
+    environment = dig(spec.data, *keys)
     if isinstance(environment, str):
         if not environment.startswith(("azureml:", "file:")) and not environment.lower().endswith((".yml", ".yaml")):
             fix = f"for a Docker image write `image: {environment}` beneath it; for an asset, azureml:NAME:VERSION"
@@ -73,7 +74,7 @@ def _environment(spec: Spec, keys: Keys) -> Iterator[Problem]:
 
 
 def _data(spec: Spec, keys: Keys) -> Iterator[Problem]:
-    value = at(spec.data, keys)
+    value = dig(spec.data, *keys)
     if not isinstance(value, dict) or not value:
         return
     side, name = keys[-2:]
@@ -97,7 +98,7 @@ def _datastores(spec: Spec, scope: Scope, platform: Platform) -> Iterator[Proble
     ]
     uses += [(("outputs", name, "path"), True) for name in scope.job.get("outputs", ())]
     for keys, writes in uses:
-        text = at(scope.job, keys) or ""
+        text = dig(scope.job, *keys) or ""
         found = _DATASTORE.match(text) if keys[-1] == "path" else re.fullmatch("(?:azureml:)?([^/]+)", text)
         if not found or "${{" in found[1]:
             continue

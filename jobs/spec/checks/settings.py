@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from jobs.documents.yamlfile import Key
+from jobs.nested import dig
 from jobs.problems import Problem, suggest
 from jobs.spec.model import Spec
 from jobs.spec.scopes import Scope
-from jobs.spec.sources import at
 from jobs.spec.units import Unit
 
 _SAMPLED = {"grid": ["choice"], "bayesian": ["choice", "uniform", "quniform"]}
@@ -38,7 +38,7 @@ def _without_effect(spec: Spec, scope: Scope) -> Iterator[Problem]:
     if scope.body_keys != scope.keys:
         places += [((*scope.body_keys, "queue_settings"), "the job or step")]
     for keys, owner in places:
-        if at(spec.data, keys) is not None:
+        if dig(spec.data, *keys) is not None:
             where = spec.locate(*keys[:-1], Key(str(keys[-1])))
             harmless = not spec.sources.of(keys).option
             yield Problem(f"{keys[-1]} has no effect here", f"set it on {owner}", where, warning=harmless)
@@ -59,7 +59,7 @@ def _new_inputs(spec: Spec) -> Iterator[Problem]:
 
 def _sweep(spec: Spec, unit: Unit) -> Iterator[Problem]:
     job = unit.scope.job
-    algorithm = at(job, ("sampling_algorithm", "type")) or job.get("sampling_algorithm")
+    algorithm = dig(job, "sampling_algorithm", "type") or job.get("sampling_algorithm")
     for name, values in job.get("search_space", {}).items():
         keys = (*unit.keys, "search_space", name)
         kinds = _SAMPLED.get(str(algorithm))

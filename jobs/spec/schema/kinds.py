@@ -157,7 +157,7 @@ _SCHEDULE = {
 
 @cache
 def job_schema() -> Schema:
-    options = json.loads((Path(__file__).parents[2] / "extensions" / "schema.json").read_bytes())
+    options = json.loads(Path(__file__).with_name("gpuyard.json").read_bytes())
     ours = {"gpuyard": ref("gpuyard", "What gpuyard adds: checkpoints, retries, a cost limit, set-up and secrets.")}
     jobs = {
         "command": keys(_COMMAND | ours, ["command", "environment"]),

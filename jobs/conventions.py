@@ -1,0 +1,42 @@
+"""The names that submitting writes and that tracking, retries and `apply` read back."""
+
+import re
+
+LONGEST_NAME = 255
+NAME = re.compile(rf"[a-zA-Z0-9][a-zA-Z0-9_-]{{0,{LONGEST_NAME - 1}}}")
+"""Of a job, a schedule or an asset."""
+
+# Two of the datastores that every workspace has.
+DEFAULT_STORE = "workspaceblobstore"
+ARTIFACT_STORE = "workspaceartifactstore"
+
+# Properties of a job.
+RUN = "gpuyard.run"
+"""The name of the first attempt."""
+ATTEMPT = "gpuyard.attempt"
+"""Which attempt this is, counting from 1."""
+RETRIES = "gpuyard.retries"
+"""How many attempts may follow the first."""
+FALLBACK = "gpuyard.fallback"
+"""The cluster of the last attempt."""
+OWN_PROPERTIES = "gpuyard.properties"
+"""The names of those that the job file set, as JSON. Azure adds others, which a retry must leave out."""
+SETUP = "gpuyard.setup"
+"""Present when the job has a set-up step."""
+CONTENT = "gpuyard.content"
+"""A digest of the spec and of all that it refers to. A schedule has it too."""
+SUBMISSION = "gpuyard.submission"
+"""Tells apart two submissions of the same content under the same name."""
+FOLDER = "gpuyard.folder"
+"""The folder that `apply` made it from. A schedule has it too."""
+
+# Microsoft's own, which the studio shows.
+COMMIT = "mlflow.source.git.commit"
+DIRTY = "azureml.git.dirty"
+
+SENT_PREFIXES = ("gpuyard.", "mlflow.source.git.", "azureml.git.")
+"""Of the properties that gpuyard adds."""
+
+
+def attempt_name(run: str, number: int) -> str:
+    return f"{run}-attempt{number}"
