@@ -1,4 +1,4 @@
-"""The checks, in order. One that cannot be made says why, and the others still run."""
+"""The checks, in order. Once signed in, one that cannot be made says why, and the others still run."""
 
 import base64
 import json
@@ -39,7 +39,7 @@ def examine(stack: str | None) -> Iterator[Verdict]:
     # Before the first `up` there is only a region, which is all that the subscription's routes need.
     try:
         cloud = Workspace(subject.platform or Platform(stack="", workspace_id=subscription, location=subject.location))
-        caller, name = _caller(cloud)
+        caller, name = _caller(cloud, subscription)
     except GpuyardError as error:
         yield _failure("sign-in", error)
         return
@@ -68,7 +68,13 @@ def _check_tools() -> Iterator[Verdict]:
             yield Verdict("tools", "warning", f"{tool} is not on PATH; it is needed for {use}", f"install it: {page}")
 
 
-def _caller(cloud: Workspace) -> tuple[str, str]:
+def _caller(cloud: Workspace, subscription: str) -> tuple[str, str]:
+    """The object id and name in a token that Azure accepts."""
+    try:
+        cloud.get(subscription, query={"api-version": "2022-12-01"})
+    except ServiceError as error:
+        if error.status != 403:  # Which roles are missing is a later question.
+            raise
     payload = cloud.cloud.credential.get_token(ARM_SCOPE).token.split(".")[1]
     claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
     return claims["oid"], claims.get("upn") or claims.get("unique_name") or "an application"

@@ -11,7 +11,7 @@ from jobs.sizes import replacement
 
 
 def check_quota(region: Workspace, wanted: Mapping[str, Demand], deployed: Mapping[str, Demand]) -> Iterator[Verdict]:
-    sizes, location = offers(region), region.platform.location or region.resource["location"]
+    sizes, location = offers(region), region.location
     for name, demand in wanted.items():
         if demand.size.lower() not in sizes:
             fix = f"use {replacement(demand.size) or 'a size from `az ml compute list-sizes`'}, or another region"

@@ -7,7 +7,7 @@ from typing import Any
 from jobs.cloud.rest import Rest
 from jobs.cloud.workspace import Workspace
 from jobs.doctor.verdict import Verdict
-from jobs.problems import ServiceError
+from jobs.problems import tolerating
 
 _DEPLOYING = ["Microsoft.Resources/subscriptions/resourceGroups/write", "Microsoft.Authorization/roleAssignments/write"]
 _RUNNING = "Microsoft.MachineLearningServices/workspaces/jobs/write"
@@ -51,12 +51,9 @@ def check_working(workspace: Workspace, caller: str) -> Iterator[Verdict]:
 def _permissions(arm: Rest, scope: str) -> list[dict[str, Any]]:
     """One entry for each of the caller's roles there."""
     path = f"{scope}/providers/Microsoft.Authorization/permissions"
-    try:
+    with tolerating(403):
         return list(arm.pages(path, query={"api-version": "2022-04-01"}))
-    except ServiceError as error:
-        if error.status != 403:
-            raise
-        return []
+    return []
 
 
 def _allows(held: list[dict[str, Any]], kind: str, action: str) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION, connection_file
+from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION
 from jobs.cloud.pulumi_cli import LOCAL
-from jobs.cloud.stack import find_platform
+from jobs.cloud.stack import chosen_stack, find_platform
 from jobs.documents import yamlfile
+from jobs.nested import dig
 from jobs.outputs import Platform
 from jobs.problems import GpuyardError, InputError, Location
 
@@ -41,7 +42,7 @@ class Subject:
 
     @property
     def private(self) -> bool:
-        return _mapping(self.config.get("gpuyard:network")).get("private") is True
+        return dig(self.config, "gpuyard:network", "private") is True
 
     @property
     def clusters(self) -> dict[str, Demand]:
@@ -71,12 +72,12 @@ class Subject:
 
 
 def find_subject(stack: str | None) -> Subject:
-    stack = stack or os.environ.get("GPUYARD_STACK") or (LOCAL if connection_file().exists() else None)
+    stack = chosen_stack(stack)
     file = _config_file(stack) if stack else None
     if stack is None or file is None:
         platform = find_platform(stack)
         return Subject(stack=platform.stack, file=None, config={}, platform=platform)
-    config = _mapping(yamlfile.load(file).data).get("config")
+    config = dig(yamlfile.load(file).data, "config")
     if not isinstance(config, dict):
         raise InputError("there is no `config:` mapping", "see Pulumi.dev.yaml for an example", Location(str(file)))
     # In a project called gpuyard, Pulumi takes our keys without their namespace too.
@@ -84,7 +85,7 @@ def find_subject(stack: str | None) -> Subject:
     try:
         return Subject(stack=stack, file=file, config=config, platform=find_platform(stack))
     except GpuyardError as error:
-        return Subject(stack=stack, file=file, config=config, platform=None, absence=error.problems[0].message)
+        return Subject(stack=stack, file=file, config=config, platform=None, absence=error.message)
 
 
 def _config_file(stack: str) -> Path | None:

@@ -110,3 +110,15 @@ def test_an_image_build_does_not_break_the_next_up(team, cloud, request):
     group = "/".join(workspace["id"].split("/")[:5])
     grants = cloud.arm.pages(f"{group}/providers/Microsoft.Authorization/roleAssignments")
     assert workspace["identity"]["principalId"] in [item["properties"]["principalId"] for item in grants]
+
+
+def test_a_cluster_can_move_into_a_subnet_of_your_own(team, cloud):
+    space = {"location": "eastus", "properties": {"addressSpace": {"addressPrefixes": ["10.1.0.0/16"]}}}
+    network = cloud.arm.put(f"{stacks.group_of(team)}/providers/Microsoft.Network/virtualNetworks/own", space)
+    subnet = cloud.arm.put(f"{network['id']}/subnets/nodes", {"properties": {"addressPrefix": "10.1.0.0/24"}})["id"]
+    team.configure(with_gpu(subnet=subnet, publicIp=False))
+
+    team.pulumi("up")
+
+    nodes = team.workspace.get("computes/gpu")["properties"]["properties"]
+    assert (nodes["subnet"], nodes["enableNodePublicIp"]) == ({"id": subnet}, False)

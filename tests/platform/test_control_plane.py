@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 
 from jobs.problems import ServiceError
-from tests.platform.stacks import ANY_VERSION, SUBSCRIPTION, T4, planned, purge, read
+from tests.platform.stacks import ANY_VERSION, SUBSCRIPTION, T4, declared, planned, purge, read
 
 EAST = {"location": "eastus"}
 VAULT = EAST | {"properties": {"sku": {"family": "A", "name": "standard"}}}
@@ -112,3 +112,12 @@ storage.FileShare("stated", account_name=account.name, enabled_protocols="SMB", 
     other.pulumi("up")
 
     assert planned(other, "--refresh") == [("replace", "FileShare", "stated")]
+
+
+def test_a_resource_can_be_imported(project, put):
+    account, other = put("Storage/storageAccounts/madebyhand", ACCOUNT)["id"], project({})
+
+    other.pulumi("import", "azure-native:storage:StorageAccount", "adopted", account, "--yes", "--generate-code=false")
+
+    [adopted] = declared(other)
+    assert (adopted["id"], adopted["inputs"]["accountName"]) == (account, "madebyhand")
