@@ -47,7 +47,7 @@ def main(architecture, *, masks, smoke_settings):
     device = training.join()
     if options.smoke == "True":
         model = architecture(weights_backbone=None, min_size=96, max_size=96, **smoke_settings)
-        options.lr = 0.4 / torch.distributed.get_world_size()  # A few steps from random weights need large ones.
+        options.lr = 0.25 / torch.distributed.get_world_size()  # A few steps from random weights need large ones.
     else:
         model = architecture(weights_backbone="DEFAULT")
     training.train(model, Coco(options.data, masks), _loss, options, device, collate=list)

@@ -83,10 +83,10 @@ def train(model, dataset, loss_of, options, device, collate=None):
 def report(step, **metrics):
     """To the log, and to the run's history, where `gpuyard compare` finds them."""
     print(f"step {step}", *(f"{name} {value:.4f}" for name, value in metrics.items()), sep="  ")
-    if is_first() and "MLFLOW_RUN_ID" in os.environ:
+    if is_first() and (run := os.environ.get("MLFLOW_RUN_ID")):
         import mlflow
 
-        mlflow.log_metrics(metrics, step=step)
+        mlflow.log_metrics(metrics, step=step, run_id=run)
 
 
 def is_first():

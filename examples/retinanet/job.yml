@@ -25,7 +25,7 @@ distribution:
   type: mpi
   process_count_per_instance: 4  # One for each GPU, as Horovod expects.
 limits:
-  timeout: 172800
+  timeout: 86400
 gpuyard:
   setup: |
     for archive in train2017 annotations_trainval2017; do
@@ -33,4 +33,4 @@ gpuyard:
     done
     echo "COCO is on this node's disk"
   checkpoints: true
-  retries: 5
+  retries: 3

@@ -41,11 +41,11 @@ def rehearse(tmp_path):
 
 
 def assert_trained(folder, model):
-    [log] = folder.glob("artifacts/user_logs/std_log*_0.txt")
+    [log] = folder.glob("user_logs/std_log*_0.txt")
     losses = [float(loss) for loss in re.findall(r"^step \d+  loss (\S+)", log.read_text(), re.MULTILINE)]
     assert mean(losses[-2:]) < 0.8 * losses[0], losses
     load = f"import torch, torchvision; torchvision.models.{model}.load_state_dict(torch.load('model.pt'))"
-    run([TORCH / "python", "-c", load], cwd=folder / "artifacts/outputs", env=os.environ)
+    run([TORCH / "python", "-c", load], cwd=folder / "outputs", env=os.environ)
 
 
 def test_mnist_trains_a_shard_on_each_node_and_logs_to_the_share(rehearse):
@@ -62,6 +62,7 @@ def test_transfer_learning_tells_ants_from_bees(rehearse):
     assert_trained(runs / "second", "resnet18(num_classes=2)")
     verdicts = re.findall(r"val/(\w+)/\d.jpg: (\w+)", printed)
     assert verdicts == [("ants", "ants")] * 2 + [("bees", "bees")] * 2
+    assert re.search(r"^NAME .* accuracy ", printed, re.MULTILINE), "the last metric of all reaches `compare`"
     assert "gpu has 0 node(s)" in printed
 
 
@@ -69,7 +70,7 @@ def test_retinanet_trains_under_mpi_after_set_up_on_each_node(rehearse):
     _, runs = rehearse("retinanet")
 
     assert_trained(runs / "first", "detection.retinanet_resnet50_fpn(weights_backbone=None)")
-    logs = [log.read_text() for log in runs.glob("first/artifacts/user_logs/*")]
+    logs = [log.read_text() for log in runs.glob("first/user_logs/*")]
     assert [log.count("COCO is on this node's disk") for log in logs] == [1, 1]
     assert len(list(runs.glob("first/named-outputs/logs/rank-*.log"))) == 2
 
