@@ -1,10 +1,13 @@
 """What can go wrong, as data, and the one family of exceptions that carries it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 Notify = Callable[[str], None]
 """Receives one line of progress. Library code reports through this and never prints."""
+
+_GUESS = "did you mean"
 
 
 def silent(_line: str) -> None:
@@ -30,6 +33,11 @@ class Problem:
     where: Location | None = None
     warning: bool = False
 
+    @property
+    def is_typo(self) -> bool:
+        """Whether its fix is a `near_miss`."""
+        return (self.fix or "").startswith(_GUESS)
+
     def __str__(self) -> str:
         place = f"{self.where}: " if self.where else ""
         level = "warning: " if self.warning else ""
@@ -45,6 +53,15 @@ class GpuyardError(Exception):
     def __init__(self, cause: str | Iterable[Problem], fix: str | None = None, where: Location | None = None) -> None:
         self.problems = [Problem(cause, fix, where)] if isinstance(cause, str) else list(cause)
         super().__init__("\n".join(map(str, self.problems)))
+
+    @property
+    def message(self) -> str:
+        """Of the first problem, for a line about something else."""
+        return self.problems[0].message
+
+    @property
+    def fix(self) -> str | None:
+        return self.problems[0].fix
 
 
 class JobFailed(GpuyardError):
@@ -64,7 +81,9 @@ class ServiceError(GpuyardError):
 
     exit_code = 3
 
-    def __init__(self, cause: str, fix: str | None = None, *, status: int | None = None, code: str = "") -> None:
+    def __init__(
+        self, cause: str | Iterable[Problem], fix: str | None = None, *, status: int | None = None, code: str = ""
+    ) -> None:
         super().__init__(cause, fix)
         self.status = status
         self.code = code
@@ -84,13 +103,32 @@ def refuse(problems: Iterable[Problem]) -> list[Problem]:
     return found
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A fix for a name that is not among `known`: the nearest one, or else the choices."""
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """Carry on after the block if a service refuses with one of these."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.status not in statuses:
+            raise
+
+
+def near_miss(word: str, known: Iterable[str]) -> str | None:
+    """A fix for a name that is not among `known`, if it looks like a slip for one of them."""
     from difflib import get_close_matches
 
-    by_lower = {name.lower(): name for name in sorted(known)}
-    if close := get_close_matches(word.lower(), by_lower, n=1):
-        return f"did you mean {by_lower[close[0]]!r}?"
-    names = list(by_lower.values())
-    more = ", ..." if len(names) > 20 else ""
-    return f"use one of {', '.join(names[:20])}{more}" if names else "there is none to choose from"
+    by_lower = _by_lower(known)
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f"{_GUESS} {by_lower[close[0]]!r}?" if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """`near_miss`, or else the choices."""
+    names = list(_by_lower(known).values())
+    if not names:
+        return "there is none to choose from"
+    return near_miss(word, names) or f"use one of {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}"
+
+
+def _by_lower(names: Iterable[str]) -> dict[str, str]:
+    return {name.lower(): name for name in sorted(names)}

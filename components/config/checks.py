@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 
 from components import naming
 from components.config.settings import Cluster, Config, Container
-from jobs.problems import suggest
+from jobs.problems import near_miss, suggest
 from jobs.sizes import SIZES, find_size, replacement
 
 IMAGE_BUILDER = "image-builder"
@@ -49,8 +49,8 @@ def size(value: str) -> Iterator[Finding]:
     if successor := replacement(value):
         yield Finding(f"Azure has retired {value}", f"use {successor}")
     elif not find_size(value):
-        nearest = suggest(value, [known.name for known in SIZES.values()])
-        fix = nearest if nearest.endswith("?") else "check that `az ml compute list-sizes` has it"
+        nearest = near_miss(value, [known.name for known in SIZES.values()])
+        fix = nearest or "check that `az ml compute list-sizes` has it"
         yield Finding(f"gpuyard does not know the size {value}, and passes it on as it is", fix, warning=True)
 
 

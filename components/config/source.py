@@ -8,6 +8,7 @@ from pathlib import Path
 import pulumi
 
 from jobs.documents import yamlfile
+from jobs.nested import dig
 from jobs.problems import InputError, Location
 
 
@@ -35,7 +36,7 @@ class Source:
         if self._document is None:
             return Location(str(self.file))
         if keys:
-            written = self._document.data.get("config") if isinstance(self._document.data, dict) else None
+            written = dig(self._document.data, "config")
             # A key in the project's own namespace may be written without it.
             first = keys[0] if keys[0] in (written or ()) else str(keys[0]).partition(":")[2]
             keys = (first, *keys[1:]) if len(keys) > 1 else (yamlfile.Key(first),)

@@ -108,7 +108,7 @@ def _review(sources: list[Source], known: set[str], texts: list[str]) -> list[Pr
             message = "a key or password is also part of a name or path in this file, and would be written"
             raise InputError(message, "remove the key or password: it is not imported", source.root.where)
     if errors := [problem for problem in problems if not problem.warning]:
-        typos = [problem for problem in problems if problem.warning and (problem.fix or "").endswith("?")]
+        typos = [problem for problem in problems if problem.warning and problem.is_typo]
         raise InputError([*errors, *typos])
     return problems
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from jobs.documents import yamlfile
 from jobs.documents.schema import dotted
-from jobs.problems import InputError, Location, Problem, suggest
+from jobs.problems import InputError, Location, Problem, near_miss
 
 MAX_ITEMS = 200
 MAX_TEXT = 20_000
@@ -43,8 +43,7 @@ class Source:
             known = {name.lower() for name in names}
             for key, value in values.items():
                 if key.lower() not in known and (unknown := Field(self, (*keys, key), value)):
-                    near = suggest(key, names)
-                    fix = near if near.endswith("?") else "if it mattered, see docs/migrating.md for the nearest thing"
+                    fix = near_miss(key, names) or "if it mattered, see docs/migrating.md for the nearest thing"
                     yield Problem(f"{unknown.name} is unknown here, and is left out", fix, unknown.where, warning=True)
 
 

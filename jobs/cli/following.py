@@ -81,17 +81,15 @@ def conclude(workspace: Workspace, job: Job) -> None:
             failure = diagnose(workspace, job)
     except ServiceError as error:
         # The outcome is known, and it alone decides the exit code.
-        note(f"cannot read the details: {error.problems[0].message}")
+        note(f"cannot read the details: {error.message}")
     if job.succeeded:
         note(f"{job.name} Completed" + (f" in {took}" if took else ""))
         return
     for line in failure_lines(failure):
         note(line)
     message = f"{job.name} {job.status}" + (f": {failure.message}" if failure.message else "")
-    choice = [
-        *(["--step", failure.step] if failure.step else []),
-        *(["--rank", str(failure.rank)] * bool(failure.rank)),
-    ]
+    choice = ["--step", failure.step] if failure.step else []
+    choice += ["--rank", str(failure.rank)] if failure.rank else []
     command = shlex.join(["gpuyard", "logs", job.name, *choice]) + _stack_words()
     raise JobFailed(message, f"read the whole log with `{command}`" if failure.lines else None)
 
@@ -99,8 +97,8 @@ def conclude(workspace: Workspace, job: Job) -> None:
 def failure_lines(failure: Failure) -> list[str]:
     if not failure.lines:
         return []
-    culprit = [f"rank {failure.rank}"] * (failure.rank is not None) + [f"{failure.step}"] * bool(failure.step)
-    heading = f"{' of '.join(culprit)} failed first; the" if culprit else "the"
+    culprit = " of ".join(filter(None, (None if failure.rank is None else f"rank {failure.rank}", failure.step)))
+    heading = f"{culprit} failed first; the" if culprit else "the"
     return [f"{heading} end of {failure.file}:", *(f"  | {click.unstyle(line)}" for line in failure.lines)]
 
 

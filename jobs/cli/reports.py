@@ -120,7 +120,7 @@ def _table(found: Comparison) -> list[list[str]]:
     table = [["NAME", "STATUS", "CLUSTER", "NODES", *varied, *metrics, "RAN FOR", "COST (EST.)", "COMMIT"]]
     for entry in found.entries:
         row = [
-            entry.name + " (best)" * entry.best,
+            f"{entry.name} (best)" if entry.best else entry.name,
             entry.status,
             entry.cluster,
             str(entry.nodes),

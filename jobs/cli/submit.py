@@ -111,7 +111,7 @@ def run(
         if job.succeeded:
             raise
         # The job's own failure is the news.
-        note(error.problems[0].message)
+        note(error.message)
         saved = None
     if as_json:
         show_json(job.summary() | {"plan": draft.plan.summary(), "download": saved})
@@ -167,7 +167,7 @@ def _keep_warm(workspace: Workspace, job: Job, seconds: float) -> None:
         warm_like(workspace, job, seconds)
         note(f"{job.cluster} stays warm for {duration_text(seconds)}; `gpuyard cluster pause {job.cluster}` ends that")
     except GpuyardError as error:
-        note(f"warning: {job.cluster} is not kept warm: {error.problems[0].message}")
+        note(f"warning: {job.cluster} is not kept warm: {error.message}")
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:

@@ -13,7 +13,7 @@ from azure.core.pipeline.transport import RequestsTransport
 from azure.core.rest import HttpRequest, HttpResponse
 
 from jobs.cloud.endpoints import ARM_SCOPE, Cloud
-from jobs.problems import ServiceError
+from jobs.problems import ServiceError, tolerating
 
 API_VERSION = os.environ.get("GPUYARD_API_VERSION", "2025-12-01")
 CONNECTIONS = 64
@@ -92,12 +92,9 @@ class Rest:
 
     def find(self, path: str, **options: Any) -> Any:
         """Like `get`, but None when there is no such thing."""
-        try:
+        with tolerating(404):
             return self.get(path, **options)
-        except ServiceError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     def put(self, path: str, body: Any, **options: Any) -> Any:
         return self.call("PUT", path, body, **options)

@@ -15,9 +15,13 @@ from jobs.problems import InputError, Location, ServiceError
 _CHOICES = "a stack name, `local`, a file saved from `pulumi stack output --json`, or a workspace's ARM id"
 
 
-def find_platform(stack: str | None = None) -> Platform:
+def chosen_stack(stack: str | None) -> str | None:
     """With no stack named, a running local cloud is used. Azure, which costs money, is never assumed."""
-    stack = stack or os.environ.get("GPUYARD_STACK") or (LOCAL if connection_file().exists() else None)
+    return stack or os.environ.get("GPUYARD_STACK") or (LOCAL if connection_file().exists() else None)
+
+
+def find_platform(stack: str | None = None) -> Platform:
+    stack = chosen_stack(stack)
     if stack is None:
         raise InputError("no stack is chosen", f"give --stack or GPUYARD_STACK {_CHOICES}")
     if stack == LOCAL:

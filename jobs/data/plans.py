@@ -49,8 +49,7 @@ class Incomplete(ServiceError):
     """Some files failed, after all the others had moved."""
 
     def __init__(self, problems: list[Problem]) -> None:
-        self.status, self.code = None, ""
-        super(ServiceError, self).__init__(first_few(problems))
+        super().__init__(first_few(problems))
 
 
 def first_few(problems: list[Problem]) -> list[Problem]:

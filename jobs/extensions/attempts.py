@@ -143,7 +143,6 @@ def _name_trial(unit: Unit) -> str:
 
 def _fix_seed(unit: Unit, checkpoints: str) -> None:
     """So that whatever resumes from these checkpoints draws the same trials again."""
-    sampling = unit.scope.job.get("sampling_algorithm") or "random"
-    sampling = sampling if isinstance(sampling, dict) else {"type": sampling}
+    sampling = unit.scope.sampling
     if sampling["type"] == "random":
         unit.scope.job["sampling_algorithm"] = {"seed": zlib.crc32(checkpoints.encode()) >> 1} | sampling

@@ -55,8 +55,7 @@ def trials(unit: Unit) -> int:
     if unit.kind != "sweep":
         return 1
     job, most = unit.scope.job, unit.limit("max_total_trials") or _DEFAULT_TRIALS
-    sampling = job.get("sampling_algorithm")
-    if (sampling.get("type") if isinstance(sampling, dict) else sampling) != "grid":
+    if unit.scope.sampling["type"] != "grid":
         return most
     return min(most, math.prod(len(item.get("values", ())) or most for item in job["search_space"].values()))
 

@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from jobs.spec.model import Spec
 from jobs.spec.units import Unit
-
-
-def editable(spec: Spec) -> Spec:
-    """A copy in which nothing is shared, as two steps may share one component."""
-    return spec.with_data(_copy(spec.data))
 
 
 def section(mapping: dict[str, Any], key: str) -> dict[str, Any]:
@@ -27,9 +21,3 @@ def add_output(unit: Unit, name: str, uri: str) -> str:
 
 def variables(unit: Unit) -> dict[str, Any]:
     return section(unit.scope.job if unit.scope.has_component else unit.scope.body, "environment_variables")
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list) else value

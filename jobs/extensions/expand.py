@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from jobs.conventions import SETUP
 from jobs.extensions import attempts, budget, node, packed
-from jobs.extensions.editing import editable, section
+from jobs.extensions.editing import section
 from jobs.extensions.facts import Facts, cluster_of
 from jobs.nested import dig
 from jobs.outputs import Platform
@@ -21,7 +21,7 @@ def expand(spec: Spec, name: str, platform: Platform | None = None, facts: Facts
     facts = facts or Facts.offline(platform)
     if not spec.options and not facts.inputs:
         return spec
-    spec = editable(spec)
+    spec = spec.editable()
     if not isinstance(dig(spec.data, *spec.job_keys), dict):
         cause = "the gpuyard key cannot change a job that is in the workspace already"
         raise InputError(cause, "schedule a job file instead", spec.locate("gpuyard"))

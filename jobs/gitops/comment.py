@@ -28,12 +28,8 @@ def comment(review: Review, *, drift: bool = False) -> str:
 
 def code(text: object, longest: int = 200) -> str:
     """Anyone's text, kept from becoming a link, a mention, a table cell or HTML."""
-    line = (
-        re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", str(text))
-        .strip()
-        .translate({ord("`"): "'", ord("|"): "\N{BROKEN BAR}"})
-    )
-    return f"`{line[:longest] + '...' * (len(line) > longest) or ' '}`"
+    line = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", str(text)).strip().replace("`", "'").replace("|", "\N{BROKEN BAR}")
+    return f"`{line[:longest]}...`" if len(line) > longest else f"`{line or ' '}`"
 
 
 def _sections(review: Review, drift: bool) -> Iterator[str]:
@@ -100,7 +96,6 @@ def _action(action: Action) -> str:
     text = f"{code(action.file or action.name)} {_VERBS[action.verb]}"
     if plan := action.plan:
         clusters = ", ".join(sorted({code(part.cluster or "serverless") for part in plan.parts})[:8])
-        text += f" on {clusters}; at most {money_text(plan.highest_cost, plan.currency)}" + " each time" * (
-            action.verb == "schedule"
-        )
+        each = " each time" if action.verb == "schedule" else ""
+        text += f" on {clusters}; at most {money_text(plan.highest_cost, plan.currency)}{each}"
     return text

@@ -86,7 +86,7 @@ class Review:
         try:
             return look()
         except ServiceError as error:
-            self.problems.append(Problem(f"not checked: {subject} ({error.problems[0].message})", warning=True))
+            self.problems.append(Problem(f"not checked: {subject} ({error.message})", warning=True))
             return None
 
 

@@ -1,7 +1,6 @@
 """The body of a job's or a schedule's PUT."""
 
 import re
-from copy import deepcopy
 from datetime import datetime
 from typing import Any
 
@@ -19,7 +18,7 @@ _ARGUMENTS = ("values", "upper", "min_value", "max_value", "mu", "sigma", "q")
 def render(spec: Spec, platform: Platform | None = None, name: str | None = None) -> Json:
     """Build the body that `submit` sends, with `pending` values in it. Reads no clock, file or network."""
     assets = Assets(platform.workspace_id if platform else "<workspace>")
-    spec = spec.with_data(deepcopy(spec.data))
+    spec = spec.editable()
     scope = next(spec.scopes())
     if spec.kind == "schedule":
         return {"properties": _schedule(spec.data, scope, assets)}
@@ -94,8 +93,7 @@ def _resources(job: Json) -> Json | None:
 
 def _sweep(scope: Scope, assets: Assets) -> Json:
     job = scope.job
-    sampling = job["sampling_algorithm"]
-    sampling = dict(sampling) if isinstance(sampling, dict) else {"type": sampling}
+    sampling = scope.sampling
     sampling |= {"rule": pascal(sampling["rule"])} if "rule" in sampling else {}
     return present(
         trial=_command(scope, assets),

@@ -1,6 +1,5 @@
 """What `gpuyard render` prints."""
 
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def with_placeholders(value: Any, assets: list[dict[str, Any]]) -> Any:
 
 def plain_yaml(spec: Spec, folder: Path) -> str:
     """The spec as `az ml` takes it. What that reads only from a file of its own is written to `folder`."""
-    spec = spec.with_data(deepcopy(spec.data))
+    spec = spec.editable()
     for scope in reversed(list(spec.scopes())):
         if scope.has_component and scope.body and scope.kind != "command":
             scope.job[str(scope.body_keys[-1])] = _save({"name": "component"} | scope.body, folder)

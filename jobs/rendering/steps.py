@@ -64,7 +64,7 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
         return assets.versioned("components", scope.job[str(scope.body_keys[-1])])
     body = scope.body
     ports = {side: _ports(scope, side) or None for side in ("inputs", "outputs")}
-    labels = ["description", "tags", *["$schema", "display_name"] * scope.has_component]
+    labels = ["description", "tags", *(["$schema", "display_name"] if scope.has_component else [])]
     spec = present(
         name=_ANONYMOUS, version="1", type=body["type"], **{key: body.get(key) or None for key in labels}, **ports
     )

@@ -38,7 +38,7 @@ def line_chart(series: Mapping[str, tuple[str, Sequence[Point]]], x_label: str, 
     }
     if not drawn:
         return "<p>No finite values.</p>"
-    every = [point for _, points in drawn.values() for point in points] + [(0, 0)] * from_zero
+    every = [point for _, points in drawn.values() for point in points] + ([(0, 0)] if from_zero else [])
     x = _Axis([point[0] for point in every], _LEFT, _RIGHT, whole=True)
     y = _Axis([point[1] for point in every], _BOTTOM, _TOP)
     parts = [f'<path class="grid" d="M{_LEFT} {y(tick)}H{_RIGHT}"/>' for tick in y.ticks]

@@ -108,7 +108,7 @@ class Tariff:
         if cluster and (found := read_stamp(job.properties, cluster) or self._clusters.get(cluster.lower())):
             return found
         # A serverless job names its own size.
-        size = dig(job.definition.get("trial") or job.definition, "resources", "instanceType")
+        size = dig(job.task, "resources", "instanceType")
         return size or "", dig(job.definition, "queueSettings", "jobTier") == "Spot"
 
 

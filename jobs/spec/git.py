@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from copy import deepcopy
 from pathlib import Path
 
 from jobs.conventions import COMMIT, DIRTY
@@ -15,10 +14,10 @@ def with_commit(spec: Spec) -> Spec:
     found = _source(spec.path.parent)
     if not found or not isinstance(dig(spec.data, *spec.job_keys), dict):
         return spec
-    data = deepcopy(spec.data)
-    job = dig(data, *spec.job_keys)
+    spec = spec.editable()
+    job = dig(spec.data, *spec.job_keys)
     job["properties"] = found | job.get("properties", {})
-    return spec.with_data(data)
+    return spec
 
 
 def _source(folder: Path) -> dict[str, str]:

@@ -106,6 +106,7 @@ def _read(file: Path, depth: int) -> Iterator[_Rule]:
         # fnmatch writes an escape as `[*]`, and a negated class only with `!`.
         pattern = re.sub(r"\\([*?[])|\\(.)", lambda found: found[2] or f"[{found[1]}]", pattern).replace("[^", "[!")
         steps = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
-        steps += ["*"] * (steps[-1] == "**")
+        if steps[-1] == "**":
+            steps.append("*")
         hint = max(re.split(r"\[.*\]|[*?]", steps[-1]), key=len)
         yield _Rule(tuple(steps), line.startswith("!"), line.endswith("/"), depth, hint)

@@ -132,7 +132,7 @@ def _check(spec: Spec, platform: Platform | None, lenient: bool, snapshots: file
 
 def _brief(problem: Problem) -> Problem:
     """A slip on the command line gets one line."""
-    if problem.where and problem.where.file.startswith("--set ") and (problem.fix or "").startswith("did you mean"):
+    if problem.where and problem.where.file.startswith("--set ") and problem.is_typo:
         return replace(problem, message=f"{problem.message}; {problem.fix}", fix=None)
     return problem
 

@@ -58,5 +58,15 @@ class Spec:
             found |= {self.local(*scope.keys, "inputs", name, "path"): True for name in scope.job.get("inputs", ())}
         return {path: is_data for path, is_data in found.items() if path}
 
+    def editable(self) -> "Spec":
+        """A copy in whose data nothing is shared, as two steps may share one component."""
+        return self.with_data(_copy(self.data))
+
     def with_data(self, data: dict[str, Any], warnings: Iterable[Problem] = ()) -> "Spec":
         return replace(self, data=data, warnings=[*self.warnings, *warnings])
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value

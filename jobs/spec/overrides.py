@@ -31,7 +31,7 @@ def apply(data: dict[str, Any], sources: Sources, override: str) -> None:
         try:
             document = yamlfile.parse(os.fsencode(text), where.file)
         except InputError as error:
-            raise InputError(error.problems[0].message, error.problems[0].fix, where) from None
+            raise InputError(error.message, error.fix, where) from None
         value, origin = document.data, origin._replace(document=document)
     elif holds_text and (value is None or (isinstance(value, bool) and not isinstance(old, bool))):
         value = text if text or keys[-2:-1] == ("inputs",) or old is None else None
@@ -54,7 +54,8 @@ def _put(data: Any, sources: Sources, keys: Keys, value: Any, origin: Origin) ->
         if isinstance(data, list) and str(key).isdecimal() and int(key) <= len(data):
             key = int(key)
             keys = (*keys[: depth - 1], key, *keys[depth:])
-            data += [None] * (key == len(data))
+            if key == len(data):
+                data.append(None)
         elif not isinstance(data, dict) or isinstance(key, int):
             above = dotted(keys[: depth - 1]) or "the spec"
             raise InputError(f"{above} has no part {key!r}", f"set {above} as a whole", where)

@@ -2,9 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from jobs.problems import Location, Problem, suggest
+from jobs.problems import Location, Problem, near_miss
 
 _REFERENCE = re.compile(r"azureml:|(?!file:)[A-Za-z][\w+]+://|/subscriptions/|\$\{\{")
 
@@ -30,12 +31,8 @@ def exists(path: Path) -> bool:
 
 
 def missing(text: str, path: Path, where: Location) -> Problem:
-    try:
-        fix = suggest(path.name, (item.name for item in path.parent.iterdir()))
-    except OSError:
-        fix = ""
-    if not fix.startswith("did you mean"):
-        fix = "correct the path; a relative one starts from the folder of the job file, not from the current one"
-    return Problem(
-        f"{text} does not exist" + ("" if shown(path) == Path(text) else f" (looked for {shown(path)})"), fix, where
-    )
+    fix = "correct the path; a relative one starts from the folder of the job file, not from the current one"
+    with suppress(OSError):
+        fix = near_miss(path.name, (item.name for item in path.parent.iterdir())) or fix
+    looked = "" if shown(path) == Path(text) else f" (looked for {shown(path)})"
+    return Problem(f"{text} does not exist{looked}", fix, where)

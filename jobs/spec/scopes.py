@@ -50,6 +50,12 @@ class Scope:
         steps = self.body.get("jobs", {})
         return {name: Scope((*self.body_keys, "jobs", name), step, self) for name, step in steps.items()}
 
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """A sweep's `sampling_algorithm` in its long form, with a `type`."""
+        given = self.job.get("sampling_algorithm")
+        return dict(given) if isinstance(given, dict) else {"type": given}
+
     def declared(self, side: str) -> dict[str, Any] | None:
         """The `inputs` or `outputs` that exist, or None where only the workspace knows."""
         return dict((self.body if self.has_component else self.job).get(side, {})) if self.body else None

@@ -65,7 +65,7 @@ class Inspection:
         except ServiceError as error:
             if error.status != 403 and not check.advisory:
                 raise
-            reason = "your roles do not allow it" if error.status == 403 else error.problems[0].message
+            reason = "your roles do not allow it" if error.status == 403 else error.message
             return [Problem(f"not checked: {check.subject} ({reason})", warning=True)]
         return []
 

@@ -25,7 +25,7 @@ def wait_for_role(workspace: Workspace, step: Callable[[], T], reset: Callable[[
                     f"ask the administrator for the role 'AzureML Data Scientist' on {workspace.id}, which "
                     "gpuyard:practitioners grants; a new role can take up to 10 minutes to apply"
                 )
-                raise ServiceError(error.problems[0].message, fix, status=error.status, code=error.code) from None
+                raise ServiceError(error.message, fix, status=error.status, code=error.code) from None
         if pause == 1:
             notify(f"no access to the workspace yet; a new role may take {ROLE_WAIT:g} s to apply")
         time.sleep(pause)

@@ -37,7 +37,7 @@ def put_job(workspace: Workspace, name: str, body: dict[str, Any]) -> Job:
             return job
         if error.status is None or error.status >= 500:
             fix = f"submit again with `--name {name}`: that finds the job if it did start, and never starts a second"
-            cause = f"{error.problems[0].message}; job {name} may have started"
+            cause = f"{error.message}; job {name} may have started"
             raise ServiceError(cause, fix, status=error.status, code=error.code) from error
         raise
 

@@ -134,7 +134,7 @@ class Submitter:
                     request_cancel(self._workspace, placeholder)
                     self._notify(f"took over the warm nodes of {cluster}")
         except ServiceError as error:
-            self._notify(f"could not look for warm nodes on {cluster}: {error.problems[0].message}")
+            self._notify(f"could not look for warm nodes on {cluster}: {error.message}")
 
 
 def submit(workspace: Workspace, spec: Spec, *, name: str | None = None, notify: Notify = silent) -> Job:

@@ -15,7 +15,7 @@ from jobs.data.store import Store
 from jobs.data.stores import open_store, store_at
 from jobs.data.transfer import upload
 from jobs.data.uris import DataUri
-from jobs.problems import Notify, ServiceError
+from jobs.problems import Notify, tolerating
 from jobs.spec.snapshot import list_files
 from jobs.submission.content import HASH_VERSION, Content, digest_of
 from jobs.threads import once
@@ -77,14 +77,11 @@ class Uploads:
 
     def _find_copy(self, content: Content, datastore: str) -> str | None:
         store = self._store(datastore)
-        try:
+        with tolerating(404):
             record = json.loads(store.read(_record(content)))
-        except ServiceError as error:
-            if error.status == 404:
-                return None
-            raise
-        # Someone may have tidied up or written there since.
-        return str(record["folder"]) if record["files"] == _listing(store, record["folder"]) else None
+            # Someone may have tidied up or written there since.
+            return str(record["folder"]) if record["files"] == _listing(store, record["folder"]) else None
+        return None
 
     def _send_copy(self, content: Content, datastore: str) -> str:
         store, source = self._store(datastore), content.source

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.nested import dig
-from jobs.problems import InputError, ServiceError, suggest
+from jobs.problems import InputError, suggest
 from jobs.tracking.job import FINAL, parse_time
 
 HISTORY = "history/v1.0"
@@ -87,12 +87,7 @@ def details(workspace: Workspace, name: str) -> Run:
 def children(workspace: Workspace, name: str) -> list[Run]:
     """The trials of a sweep or the steps of a pipeline, oldest first."""
     url = workspace.service(HISTORY, path("runs", name, "children"))
-    try:
-        page = workspace.get(url)
-    except ServiceError as error:
-        if error.status == 404:
-            return []
-        raise
+    page = workspace.find(url) or {}
     bodies = list(page.get("value") or [])
     while page.get("nextLink") or page.get("continuationToken"):
         link = page.get("nextLink")

@@ -8,7 +8,7 @@ from typing import Any
 from jobs.cloud.workspace import Workspace, path
 from jobs.conventions import ATTEMPT, COMMIT, DIRTY, NAME, RUN
 from jobs.nested import dig
-from jobs.problems import InputError, Notify, ServiceError, silent, suggest
+from jobs.problems import InputError, Notify, ServiceError, near_miss, silent, suggest
 
 WAITING = ("NotStarted", "Starting", "Provisioning", "Preparing", "Queued")
 FINAL = ("Completed", "Failed", "Canceled")
@@ -69,11 +69,16 @@ class Job:
         return definition
 
     @property
+    def task(self) -> dict[str, Any]:
+        """The part of `definition` that has the command, environment and resources: for a sweep, its trial."""
+        return self.definition.get("trial") or self.definition
+
+    @property
     def nodes(self) -> int | None:
         """Nodes of the command, or of each trial. A pipeline has no one number."""
         if self.kind == "pipeline":
             return None
-        return int(dig(self.definition.get("trial") or self.definition, "resources", "instanceCount") or 1)
+        return int(dig(self.task, "resources", "instanceCount") or 1)
 
     @property
     def attempt(self) -> int:
@@ -90,7 +95,7 @@ class Job:
     def commit(self) -> str | None:
         """The git commit, shortened, with `+` if the working tree had changes."""
         commit = self.properties.get(COMMIT)
-        return commit and commit[:10] + "+" * (self.properties.get(DIRTY) == "True")
+        return commit and commit[:10] + ("+" if self.properties.get(DIRTY) == "True" else "")
 
     def summary(self) -> dict[str, Any]:
         """The fields that `--json` prints."""
@@ -118,8 +123,7 @@ def get_job(workspace: Workspace, name: str) -> Job:
         return job
     # One page is enough for a hint. If the workspace itself is gone, this says so.
     names = [item["name"] for item in workspace.get("jobs").get("value") or []]
-    hint = suggest(name, names)
-    fix = hint if hint.startswith("did you mean") else "`gpuyard list` shows the names"
+    fix = near_miss(name, names) or "`gpuyard list` shows the names"
     raise InputError(f"stack {workspace.platform.stack!r} has no job {name!r}", fix)
 
 

@@ -11,7 +11,7 @@ from jobs.cloud.workspace import Workspace
 from jobs.conventions import ARTIFACT_STORE
 from jobs.data.store import Store
 from jobs.data.stores import open_store
-from jobs.problems import ServiceError
+from jobs.problems import ServiceError, tolerating
 from jobs.tracking.history import Run
 
 _USER_LOG = re.compile(r"user_logs/std_log(?:\D*(?P<rank>\d+))?(?P<server>_ps)?\.txt")
@@ -64,14 +64,11 @@ class LogFinder:
         return {file: read for file, read in found.items() if is_user_log(file) or _SERVICE_LOG.fullmatch(file)}
 
     def _stored(self, folder: str) -> list[str]:
-        try:
+        # Someone with no role on the storage can still read logs, once there are links to them.
+        with tolerating(403):
             return [entry.name for prefix in self._folders for entry in self._artifacts().list(folder + prefix)]
-        except ServiceError as error:
-            # Someone with no role on the storage can still read logs, once there are links to them.
-            if error.status != 403:
-                raise
-            self._folders = []
-            return []
+        self._folders = []
+        return []
 
     def _artifacts(self) -> Store:
         self._store = self._store or open_store(self._workspace, ARTIFACT_STORE, patient=False)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobs.cloud.workspace import Workspace
-from jobs.nested import dig
 from jobs.problems import InputError, Notify, silent, suggest
 from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
@@ -168,7 +167,7 @@ def _check_choice(job: Job, rank: int | None, step: str | None) -> None:
     if step and declared and step.partition("/")[0] not in declared:
         raise InputError(f"job {job.name} has no step {step!r}", suggest(step, declared))
     if rank and job.nodes:
-        distribution = dig(job.definition.get("trial") or job.definition, "distribution") or {}
+        distribution = job.task.get("distribution") or {}
         ranks = distribution.get("workerCount") or job.nodes * (distribution.get("processCountPerInstance") or 1)
         if rank >= ranks:
             raise InputError(f"job {job.name} has no rank {rank}", f"its ranks are 0 to {ranks - 1}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.nested import dig
-from jobs.problems import ServiceError
+from jobs.problems import tolerating
 from jobs.tracking.history import Run, children
 from jobs.tracking.job import Job
 
@@ -15,15 +15,11 @@ _BEST = "best_child_run_id"
 def last_metrics(workspace: Workspace, name: str) -> dict[str, float]:
     url = workspace.service("metric/v2.0", path("runs", name, "lastvalues"))
     found = {}
-    try:
+    with tolerating(404):  # Run history may not know a new job yet.
         for metric in workspace.pages(url, method="POST", body={}):
             for point in metric.get("value") or []:
                 if (value := _number(dig(point, "data", metric["name"]))) is not None:
                     found[metric["name"]] = value
-    except ServiceError as error:
-        # Run history may not know a new job yet.
-        if error.status != 404:
-            raise
     return found
 
 

@@ -74,7 +74,7 @@ class Watch:
                     raise
                 if failed_at is None:
                     failed_at = time.monotonic()
-                    self.notify(f"{error.problems[0].message}; trying again for {OUTAGE_SECONDS // 60} minutes")
+                    self.notify(f"{error.message}; trying again for {OUTAGE_SECONDS // 60} minutes")
                 self._sleep(2)
 
     def _following(self) -> Job | None:

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.state import ClusterState, get_cluster
-from jobs.nested import dig
 from jobs.problems import InputError
 from jobs.tracking.job import Job, jobs_with, parse_time, request_cancel
 
@@ -44,7 +43,7 @@ def warm_like(workspace: Workspace, job: Job, seconds: float) -> Job:
     """Hold the nodes that a job has just used, with its image."""
     if job.cluster is None:
         raise InputError(f"job {job.name} has no cluster to keep warm", "name one with `gpuyard cluster warm`")
-    environment = dig(job.definition.get("trial") or job.definition, "environmentId")
+    environment = job.task.get("environmentId")
     return warm(workspace, job.cluster, seconds, nodes=job.nodes or 1, environment=environment)
 
 

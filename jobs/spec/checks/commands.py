@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from jobs.documents.yamlfile import Keys
 from jobs.nested import dig
-from jobs.problems import Problem, suggest
+from jobs.problems import Problem, near_miss, suggest
 from jobs.spec import shell
 from jobs.spec.model import Spec
 from jobs.spec.placeholders import OPTIONAL, PLACEHOLDER, as_run, literals
 from jobs.spec.units import Unit
 
+_GROUPS = ("inputs", "outputs", "search_space")
 _MALFORMED = re.compile(r"(?:\$\{|(?<!\$)\{\{)\s*((?:inputs|outputs|search_space)\.\w+)|\$\{\{\s*([\w.]++)\s*+(?!\}\})")
 _STRAY_OPTION = re.compile(r"(?<!\\)\n[ \t]*+(--?[A-Za-z][\w-]*)")
 
@@ -35,18 +36,21 @@ def _known(unit: Unit) -> list[str]:
 def _placeholders(spec: Spec, unit: Unit, command: str) -> Iterator[Problem]:
     known = _known(unit)
     for found in PLACEHOLDER.finditer(command):
-        name, where = found[1], spec.locate(*unit.command_keys, found[0]) if found[1] not in known else None
+        name = found[1]
         group, _, rest = name.partition(".")
         # A choice among mappings gives parameters within a parameter.
         if name in known or (group == "search_space" and f"{group}.{rest.partition('.')[0]}" in known):
             continue
-        fix = suggest(name, known)
         if group == "parent":
             fix = "bind it to one of the step's inputs or outputs, and name that in the command"
-        elif not fix.startswith("did you mean") and group in ("inputs", "outputs", "search_space"):
-            fix = f"add {rest!r} under `{group}:`"
-        is_ours = suggest(group, ["inputs", "outputs", "search_space", "parent"]).startswith("did you mean")
-        yield Problem(f"{found[0]} is not declared", fix, where, warning=not is_ours)
+        elif group in _GROUPS:
+            fix = near_miss(name, known) or f"add {rest!r} under `{group}:`"
+        else:
+            fix = suggest(name, known)
+        is_ours = near_miss(group, [*_GROUPS, "parent"])
+        yield Problem(
+            f"{found[0]} is not declared", fix, spec.locate(*unit.command_keys, found[0]), warning=not is_ours
+        )
     for found in _MALFORMED.finditer(command):
         name = found[1] or found[2]
         where = spec.locate(*unit.command_keys, found[0].strip())

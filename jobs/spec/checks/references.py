@@ -7,7 +7,7 @@ from jobs.conventions import ARTIFACT_STORE, DEFAULT_STORE
 from jobs.documents.yamlfile import Keys
 from jobs.nested import dig
 from jobs.outputs import Platform
-from jobs.problems import Problem, suggest
+from jobs.problems import Problem, near_miss, suggest
 from jobs.spec.model import Spec
 from jobs.spec.paths import is_reference
 from jobs.spec.scopes import Scope
@@ -111,9 +111,9 @@ def _datastores(spec: Spec, scope: Scope, platform: Platform) -> Iterator[Proble
 
 
 def _listed(spec: Spec, keys: Keys, platform: Platform, kind: str, name: str, known: list[str]) -> Iterator[Problem]:
-    if name.lower() not in (item.lower() for item in known):
-        fix = suggest(name, known)
-        # A workspace that the stack did not make has more than it lists, so only a near miss is worth a word.
-        if platform.exhaustive or fix.startswith("did you mean"):
-            message = f"stack {platform.stack!r} has no {kind} {name!r}"
-            yield Problem(message, fix, spec.locate(*keys), warning=not platform.exhaustive)
+    if name.lower() in map(str.lower, known):
+        return
+    # A workspace that the stack did not make has more than it lists, so only a near miss is worth a word.
+    if platform.exhaustive or near_miss(name, known):
+        message = f"stack {platform.stack!r} has no {kind} {name!r}"
+        yield Problem(message, suggest(name, known), spec.locate(*keys), warning=not platform.exhaustive)

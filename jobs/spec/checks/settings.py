@@ -6,7 +6,7 @@ from datetime import datetime
 
 from jobs.documents.yamlfile import Key
 from jobs.nested import dig
-from jobs.problems import Problem, suggest
+from jobs.problems import Problem, near_miss, suggest
 from jobs.spec.model import Spec
 from jobs.spec.scopes import Scope
 from jobs.spec.units import Unit
@@ -51,15 +51,16 @@ def _new_inputs(spec: Spec) -> Iterator[Problem]:
         for name in inputs:
             origin = spec.sources.of((*scope.keys, "inputs", name))
             if origin.option and origin.is_new and not re.search(rf"inputs\.{re.escape(name)}\b", str(scope.job)):
-                fix = suggest(name, set(inputs) - {name}) if len(inputs) > 1 else "name it in the command"
+                others = set(inputs) - {name}
+                fix = suggest(name, others) if others else "name it in the command"
                 where = spec.locate(*scope.keys, "inputs", name)
-                is_typo = fix.startswith("did you mean")
+                is_typo = near_miss(name, others)
                 yield Problem(f"the spec has no input {name!r}, and does not use it", fix, where, warning=not is_typo)
 
 
 def _sweep(spec: Spec, unit: Unit) -> Iterator[Problem]:
     job = unit.scope.job
-    algorithm = dig(job, "sampling_algorithm", "type") or job.get("sampling_algorithm")
+    algorithm = unit.scope.sampling.get("type")
     for name, values in job.get("search_space", {}).items():
         keys = (*unit.keys, "search_space", name)
         kinds = _SAMPLED.get(str(algorithm))
