@@ -29,6 +29,7 @@ SWITCHES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "unusable": ("a number of nodes, or a map from cluster to that", _counts),
     "preemption": ("requeue or fail", lambda value: value in ("requeue", "fail")),
     "python": ("the path of an interpreter", lambda value: isinstance(value, str)),
+    "public_prices": ("true or false", lambda value: isinstance(value, bool)),
     "allow_setup": ("true or false", lambda value: isinstance(value, bool)),
 }
 

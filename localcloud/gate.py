@@ -33,7 +33,7 @@ async def callers(request: web.Request, handler: Handler) -> web.StreamResponse:
     cloud, area = request.app[CLOUD], request.path.split("/")[1].lower()
     if area == "msi":
         request[CALLER] = cloud.issuer.verify(f"Bearer {request.headers.get('secret')}", identity.ARM)
-    elif area != "discovery":
+    elif area not in ("discovery", "retail"):
         audience = identity.VAULT if area == "vaults" else identity.ARM
         request[CALLER] = cloud.issuer.verify(request.headers.get("Authorization"), audience)
     if area == "subscriptions":

@@ -13,7 +13,7 @@ STACK = {
     "gpuyard:shares": {"scripts": {}, "logs": {}},
     "gpuyard:clusters": {
         "gpu": {"size": "Standard_NC4as_T4_v3", "maxNodes": 2, "idleSeconds": 2},
-        "cpu": {"size": "Standard_D4s_v5", "maxNodes": 8, "idleSeconds": 2},
+        "cpu": {"size": "Standard_D4s_v3", "maxNodes": 8, "idleSeconds": 2},
         "big": {"size": "Standard_NC64as_T4_v3", "maxNodes": 4, "idleSeconds": 2},
         "spot": {"size": "Standard_NC4as_T4_v3", "maxNodes": 2, "idleSeconds": 2, "spot": True},
     },

@@ -52,6 +52,7 @@ class Cloud:
     blob: str = "https://{account}.blob.{suffix}"
     file: str = "https://{account}.file.{suffix}"
     vault: str = "https://{name}.vault.azure.net"
+    prices: str = "https://prices.azure.com/api/retail/prices"
     ca: str | None = None
     """A certificate file to trust instead of the usual ones. Such a cloud is on this machine, so no proxy applies."""
     unreachable_fix: str = "check your network; a private workspace answers only inside its virtual network"
@@ -101,6 +102,7 @@ def _local_cloud() -> Cloud:
     connection = _connection()
     return Cloud(
         credential=Credential(_local_token),
+        prices=f"{connection['arm']}/retail/prices",
         unreachable_fix=f"the local cloud has stopped; {START_LOCAL}",
         **{key: connection[key] for key in ("arm", "blob", "file", "vault", "ca")},
     )

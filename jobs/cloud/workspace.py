@@ -26,6 +26,10 @@ class Workspace(Rest):
         resource: dict[str, Any] = self.get(self.id)
         return resource
 
+    @property
+    def location(self) -> str:
+        return self.platform.location or str(self.resource["location"])
+
     @cached_property
     def anonymous(self) -> Rest:
         """For discovery and SAS URLs, which must not be sent a token."""
@@ -42,8 +46,7 @@ class Workspace(Rest):
     def regional(self, path: str) -> str:
         """The ARM path of a route that covers the subscription's use of the region: `usages` or `vmSizes`."""
         subscription = "/".join(self.id.split("/")[:3])
-        location = self.platform.location or self.resource["location"]
-        return f"{subscription}/providers/Microsoft.MachineLearningServices/locations/{location}/{path}"
+        return f"{subscription}/providers/Microsoft.MachineLearningServices/locations/{self.location}/{path}"
 
 
 def connect(stack: str | None = None) -> Workspace:

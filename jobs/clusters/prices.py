@@ -1,10 +1,16 @@
 """The region's VM sizes and their list prices. Prices are estimates: they know nothing of discounts, disks or tax."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from jobs.cloud.workspace import Workspace
+from jobs.clusters.state import list_clusters
 from jobs.problems import Notify, ServiceError, silent
+from jobs.sizes import Size, find_size
+from jobs.threads import ordered
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,21 +33,52 @@ def offers(workspace: Workspace) -> dict[str, Offer]:
     return {item["name"].lower(): _offer(item) for item in workspace.pages(workspace.regional("vmSizes"))}
 
 
-def offers_if_allowed(workspace: Workspace, notify: Notify = silent) -> dict[str, Offer]:
+def cluster_offers(workspace: Workspace) -> dict[str, Offer]:
+    """`offers`, or for someone who may not read those, Azure's public prices of the sizes that the clusters have."""
     try:
         return offers(workspace)
+    except ServiceError as refusal:
+        if refusal.status != 403:
+            raise
+        try:
+            sizes = {size for cluster in list_clusters(workspace) if (size := find_size(cluster.size))}
+            return {offer.size.lower(): offer for offer in ordered(partial(public_offer, workspace), sizes, 8)}
+        except ServiceError:
+            raise refusal from None
+
+
+def offers_if_allowed(workspace: Workspace, notify: Notify = silent) -> dict[str, Offer]:
+    try:
+        return cluster_offers(workspace)
     except ServiceError as error:
         if error.status != 403:
             raise
-        notify("prices are unknown: your roles do not allow reading the region's VM sizes")
+        notify("prices are unknown: your roles do not allow reading them, and the public list gave no answer")
         return {}
 
 
-def money(amount: float | None, currency: str | None) -> str:
-    if amount is None:
-        return "unknown"
-    figure = "<0.01" if 0 < amount < 0.005 else f"{amount:,.2f}"
-    return f"{figure} {currency or ''}".rstrip()
+def public_offer(workspace: Workspace, size: Size) -> Offer:
+    wanted = {"serviceName": "Virtual Machines", "priceType": "Consumption"}
+    wanted |= {"armRegionName": workspace.location, "armSkuName": size.name}
+    query = urlencode(
+        {"$filter": " and ".join(f"{key} eq '{value}'" for key, value in wanted.items())}, quote_via=quote
+    )
+    # One size has a dozen meters, and a page holds a thousand.
+    meters = workspace.anonymous.get(f"{workspace.cloud.prices}?{query}")["Items"]
+    prices: dict[bool, list[float]] = {True: [], False: []}
+    for meter in meters:
+        if not re.search("Windows|Cloud ?Services", meter["productName"]):
+            prices[bool(re.search("Spot|Low Priority", meter["skuName"]))].append(meter["retailPrice"])
+    dedicated, spot = (max(prices[spot], default=0) or None for spot in (False, True))
+    return Offer(
+        size=size.name,
+        family=size.family,
+        vcpus=size.vcpus,
+        gpus=size.gpus,
+        dedicated=dedicated,
+        spot=spot,
+        currency="USD",
+    )
 
 
 def _offer(item: dict[str, Any]) -> Offer:

@@ -3,18 +3,18 @@
 import re
 
 from jobs.cloud.workspace import Workspace, path
-from jobs.clusters.prices import Offer, offers
+from jobs.clusters.prices import Offer, cluster_offers
 from jobs.clusters.quota import Limit, limits_in
 from jobs.clusters.state import ClusterState, get_cluster
-from jobs.clusters.warmth import placeholders
 from jobs.data.packing import Resolved, resolve_input
 from jobs.data.store import Store
 from jobs.data.stores import open_store
 from jobs.data.uris import DataUri, is_datastore_uri, parse
 from jobs.problems import InputError, suggest
-from jobs.submission.parallel import once
 from jobs.submission.secrets import has_secret
+from jobs.threads import once
 from jobs.tracking.job import Job
+from jobs.warmth.holding import placeholders
 
 _PATTERN = re.compile(r"[*?]|\$\{\{")
 _NOUNS = {"data": "data asset", "models": "model", "environments": "environment", "components": "component"}
@@ -34,7 +34,7 @@ class Survey:
 
     @once
     def offers(self) -> dict[str, Offer]:
-        return offers(self.workspace)
+        return cluster_offers(self.workspace)
 
     @once
     def limits(self, route: str) -> list[Limit]:

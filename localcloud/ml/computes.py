@@ -1,15 +1,16 @@
 """What clients see of clusters: live node counts, nodes, quota, sizes and prices. And taking a node away."""
 
+import re
 from functools import partial
 
 from aiohttp import web
 
-from jobs.sizes import SIZES, Size
+from jobs.sizes import SIZES, Size, find_size
 from localcloud.arm import resources
 from localcloud.arm.kinds import COMPUTE, WORKSPACE
 from localcloud.clock import timestamp
 from localcloud.cloud import CLOUD, Cloud
-from localcloud.errors import CloudError
+from localcloud.errors import CloudError, unsupported
 from localcloud.identity import SUBSCRIPTION
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, page, workspace_id
@@ -145,6 +146,30 @@ async def _quotas(request: web.Request) -> web.Response:
 @routes.get(_REGION + "/vmSizes")
 async def _sizes(_request: web.Request) -> web.Response:
     return web.json_response({"value": [*map(_size, SIZES.values())]})
+
+
+@routes.get("/retail/prices")
+async def _public_prices(request: web.Request) -> web.Response:
+    """Azure's public price list, which needs no sign-in."""
+    if request.app[CLOUD].switches.get("public_prices") is False:
+        raise CloudError(403, "Forbidden", "The network does not allow this host.")
+    asked = dict(re.findall(r"(\w+) eq '([^']*)'", request.query.get("$filter", "")))
+    if asked.keys() != {"serviceName", "priceType", "armRegionName", "armSkuName"}:
+        raise unsupported("prices other than those of one size in one region")
+    size = find_size(asked["armSkuName"])
+    products = {"Linux": [""], "Windows": [" Windows", " Cloud Services"]}
+    meters = [
+        {
+            "currencyCode": "USD",
+            "retailPrice": price["retailPrice"],
+            "productName": f"Virtual Machines Series{product}",
+            "skuName": asked["armSkuName"] + " Low Priority" * (price["vmTier"] == "LowPriority"),
+            "unitOfMeasure": "1 Hour",
+        }
+        for price in (_size(size)["estimatedVMPrices"]["values"] if size else [])
+        for product in products[price["osType"]]
+    ]
+    return web.json_response({"BillingCurrency": "USD", "Items": meters, "NextPageLink": None, "Count": len(meters)})
 
 
 def _dedicated_limits(cloud: Cloud) -> dict[str, int]:

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from jobs.documents.conform import RULES, Conformer
+from jobs.nested import dig
 from jobs.outputs import Cluster, Platform, Store
 from jobs.problems import InputError
 from jobs.rendering.request import api_version, render
 from jobs.rendering.showing import plain_yaml, with_placeholders
 from jobs.spec.loading import load
 from jobs.spec.schema.kinds import job_schema
-from jobs.spec.sources import at
 from tests.specs.helpers import ENVIRONMENT, HELLO, SAMPLES, pipeline, problems
 
 E = "environment: 'azureml:e:1'"
@@ -174,7 +174,7 @@ def test_a_slip_in_set_is_refused_in_one_line(write, override, line):
 
 @pytest.mark.parametrize("exhaustive", [True, False])
 def test_an_unknown_cluster_or_datastore_is_certain_only_if_the_stack_knows_them_all(write, exhaustive):
-    cluster = Cluster(size="Standard_D4s_v5", min_nodes=0, max_nodes=1, idle_seconds=1, spot=False)
+    cluster = Cluster(size="Standard_D4s_v3", min_nodes=0, max_nodes=1, idle_seconds=1, spot=False)
     store = Store(kind="container", account="a", name="images")
     platform = Platform(
         stack="dev", workspace_id="/w", clusters={"gpu": cluster}, datastores={"images": store}, exhaustive=exhaustive
@@ -256,7 +256,7 @@ def damaged(draw):
     random = draw(st.randoms(use_true_random=True))
     for _ in range(random.randint(1, 2)):
         *above, key = random.choice(list(places(data)))
-        at(data, above)[key] = copy.deepcopy(random.choice(ODD))
+        dig(data, *above)[key] = copy.deepcopy(random.choice(ODD))
     return data
 
 
@@ -277,7 +277,7 @@ def test_a_damaged_spec_is_refused_or_renders_and_never_crashes(tmp_path, data, 
 @given(damaged())
 def test_the_quick_check_agrees_with_jsonschema(data):
     original = copy.deepcopy(data)
-    conformer = Conformer(job_schema(), lambda keys: json.dumps(at(original, keys)))
+    conformer = Conformer(job_schema(), lambda keys: json.dumps(dig(original, *keys)))
     conformer.conform(data, job_schema())
 
     assert Draft202012Validator(job_schema()).is_valid(data) == (not conformer.faults)

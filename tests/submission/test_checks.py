@@ -169,7 +169,7 @@ def test_a_workspaces_own_quota_applies_and_another_workspaces_does_not():
         entry("/workspaces/ours", "Standard_NCASv3_T4_Family_Cluster_Dedicated_vCPUs", 8),
         entry("/workspaces/ours2", "Standard NCASv3_T4 Family", 0),
         entry("/workspaces/ours", "TotalDedicatedCores", -1),
-        entry("", "standardDSv5Family", 0),
+        entry("", "standardDSv3Family", 0),
         entry("", "TotalLowPriorityCores", 2),
     ]
 

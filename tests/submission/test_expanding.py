@@ -21,7 +21,7 @@ from tests.submission.support import ENVIRONMENT, SWEEP
 PLATFORM = Platform(
     stack="dev",
     workspace_id="/subscriptions/s/resourceGroups/g/providers/Microsoft.MachineLearningServices/workspaces/w",
-    clusters={"cpu": Cluster(size="Standard_D4s_v5", min_nodes=0, max_nodes=2, idle_seconds=60, spot=False)},
+    clusters={"cpu": Cluster(size="Standard_D4s_v3", min_nodes=0, max_nodes=2, idle_seconds=60, spot=False)},
     datastores={"theirs": Store(kind="container", account="a", name="theirs", read_only=True)},
     exhaustive=True,
 )

@@ -1,5 +1,6 @@
 """A practitioner has roles on the workspace, and none on the subscription."""
 
+import json
 import uuid
 
 import pytest
@@ -25,13 +26,25 @@ def test_checks_that_her_roles_forbid_are_reported_and_do_not_block(cloud, write
     inputs = {"d": {"type": "uri_folder", "path": "azureml://datastores/data/paths/any/"}}
     folder = write({"src/a": uuid.uuid4().hex}, code="src", inputs=inputs).parent
 
-    result = cloud.gpuyard("submit", "job.yml", cwd=folder, env=env)
-    capped = cloud.gpuyard("submit", "job.yml", "--set", "gpuyard.max_cost=5", cwd=folder, env=env, check=2)
+    with cloud.switches(public_prices=False):
+        result = cloud.gpuyard("submit", "job.yml", cwd=folder, env=env)
+        capped = cloud.gpuyard("submit", "job.yml", "--set", "gpuyard.max_cost=5", cwd=folder, env=env, check=2)
 
     for subject in ("quota", "prices", "input azureml://datastores/data/paths/any/"):
         assert result.stderr.count(f"not checked: {subject} (your roles do not allow it)") == 1
     assert "price unknown" in result.stderr
-    assert "the price of Standard_D4s_v5 is unknown" in capped.stderr
+    assert "the price of Standard_D4s_v3 is unknown" in capped.stderr
+
+
+def test_she_gets_the_same_plan_and_cost_cap_as_an_owner(cloud, write, newcomer):
+    env, grant = newcomer
+    grant()
+    folder = write(compute="azureml:spot", gpuyard={"max_cost": 5}).parent
+
+    hers, owners = (cloud.gpuyard("submit", "job.yml", "--dry-run", "--json", cwd=folder, env=e) for e in (env, {}))
+
+    assert json.loads(hers.stdout)["plan"] == json.loads(owners.stdout)["plan"]
+    assert json.loads(hers.stdout)["plan"]["highest_cost"] == pytest.approx(5)
 
 
 def test_a_role_that_arrives_late_is_waited_for(cloud, write, newcomer):

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from jobs import get_job
 from jobs.cloud.rest import API_VERSION
 from jobs.clusters.state import get_cluster
-from jobs.clusters.warmth import release, warm
 from jobs.tracking.waiting import wait
+from jobs.warmth.holding import release, warm
 from tests.support.bicep import violations
 from tests.support.waiting import until
 
@@ -110,12 +110,20 @@ def test_warm_ssh_and_pause_leave_no_node_and_no_drift(team, tmp_path):
     team.pulumi("preview", "--refresh", "--expect-no-changes")
 
 
-def test_someone_who_may_not_read_prices_sees_the_rest_and_no_false_zero(cloud, team):
+def test_someone_with_no_role_on_the_subscription_gets_the_public_prices(cloud, team):
+    ours, theirs = (team.gpuyard("cluster", "list", "--json", env=env) for env in ({}, cloud.as_principal(READER)))
+
+    assert json.loads(theirs.stdout)[0]["price"] == json.loads(ours.stdout)[0]["price"] == 1.0
+    assert theirs.stderr == ""
+
+
+def test_someone_who_can_get_no_prices_sees_the_rest_and_no_false_zero(cloud, team):
     reader = cloud.as_principal(READER)
     ran = wait(team.workspace, warm(team.workspace, "gpu", 3).name)
 
-    result = team.gpuyard("cluster", "list", "--json", env=reader)
-    total = json.loads(team.gpuyard("cost", "--json", env=reader).stdout)["total"]
+    with cloud.switches(public_prices=False):
+        result = team.gpuyard("cluster", "list", "--json", env=reader)
+        total = json.loads(team.gpuyard("cost", "--json", env=reader).stdout)["total"]
 
     [cluster] = json.loads(result.stdout)
     assert (ran.status, cluster["nodes"], cluster["price"], cluster["cost_per_hour"]) == ("Completed", 1, None, None)
