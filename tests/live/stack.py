@@ -1,0 +1,101 @@
+"""A throwaway stack with its own state. Azure and the local cloud differ only in how one is made."""
+
+import json
+import os
+import secrets
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import jwt
+import yaml
+
+from jobs.cloud.endpoints import ARM_SCOPE, LOCAL_SUBSCRIPTION, cloud_of
+from jobs.cloud.rest import Rest
+from jobs.cloud.workspace import Workspace
+from jobs.outputs import Platform
+from jobs.project.scaffold import write_project
+from localcloud.tools import Tools
+from tests.support.prepare import CACHE
+from tests.support.rehearsal import run
+
+SIZE = "Standard_D2s_v3"
+CLUSTERS = {
+    "cpu": {"size": SIZE, "maxNodes": 2, "idleSeconds": 600},
+    "spot": {"size": SIZE, "maxNodes": 1, "idleSeconds": 600, "spot": True},
+}
+GROUPS = {"api-version": "2024-03-01"}
+
+
+@dataclass
+class Stack:
+    folder: Path
+    name: str
+    env: dict
+    subscription: str
+    location: str
+    patience: int
+    """Seconds to wait for any one thing."""
+
+    @classmethod
+    def local(cls, project):
+        return cls(project.path / "local", "local", project.env, LOCAL_SUBSCRIPTION, "eastus", patience=240)
+
+    @classmethod
+    def on_azure(cls, folder, subscription, location):
+        write_project(folder)
+        (folder / "Pulumi.yaml").write_text("name: gpuyard-live\nruntime: python\n")
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")} | {
+            "PATH": f"{os.environ['PATH']}{os.pathsep}{Tools(CACHE).engine()}",
+            "PULUMI_BACKEND_URL": f"{folder.as_uri()}?metadata=skip",
+            "PULUMI_CONFIG_PASSPHRASE": secrets.token_hex(),
+            "PULUMI_PYTHON_CMD": sys.executable,
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+        }
+        # The name is the tag by which `remove` knows this run's group from another's.
+        stack = cls(folder, f"live-{secrets.token_hex(4)}", env, subscription, location, patience=3600)
+        stack.pulumi("stack", "init")
+        return stack
+
+    def deploy(self, clusters):
+        caller = jwt.decode(self.arm.cloud.credential.get_token(ARM_SCOPE).token, options={"verify_signature": False})
+        kind = "User" if caller.keys() & {"upn", "unique_name"} else "ServicePrincipal"
+        config = {
+            "azure-native:subscriptionId": self.subscription,
+            "azure-native:location": self.location,
+            "gpuyard:admins": [{"id": caller["oid"], "type": kind}],
+            "gpuyard:protectData": False,
+            "gpuyard:containers": {"data": {}},
+            "gpuyard:shares": {"scripts": {}},
+            "gpuyard:clusters": clusters,
+        }
+        file = self.folder / f"Pulumi.{self.name}.yaml"
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"config": config}))
+        self.pulumi("up")
+
+    def pulumi(self, *args):
+        confirmed = ["--yes", "--skip-preview"] if args[0] in ("up", "destroy", "refresh") else []
+        command = ["pulumi", "--non-interactive", "--color=never", *args, "--stack", self.name, *confirmed]
+        return run(command, cwd=self.folder, env=self.env).stdout
+
+    @cached_property
+    def arm(self):
+        return Rest(cloud_of(f"/subscriptions/{self.subscription}"))
+
+    @cached_property
+    def workspace(self):
+        outputs = json.loads(self.pulumi("stack", "output", "--json"))
+        return Workspace(Platform.from_outputs(outputs, self.name), self.arm.cloud)
+
+    def groups(self):
+        """The ids of the resource groups that carry this stack's tags."""
+        project = yaml.safe_load((self.folder / "Pulumi.yaml").read_text())["name"]
+        ours = {"gpuyard-project": project, "gpuyard-stack": self.name}.items()
+        found = self.arm.pages(f"/subscriptions/{self.subscription}/resourceGroups", query=GROUPS)
+        return [group["id"] for group in found if ours <= (group.get("tags") or {}).items()]
+
+    def remove(self):
+        """Needs neither Pulumi nor its state, since either may be what failed. All that is billed is in the group."""
+        for group in self.groups():
+            self.arm.send("DELETE", group, query=GROUPS)

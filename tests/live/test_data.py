@@ -1,0 +1,32 @@
+"""Our own requests to Azure Storage."""
+
+import random
+
+import pytest
+
+import jobs
+from jobs.data.pool import BLOCK
+from jobs.data.stores import open_store
+
+FILES = {
+    "empty": b"",
+    "a b/100% #1 & +é.txt": b"a name that both a URL and XML must escape",
+    "blocks.bin": random.Random(0).randbytes(2 * BLOCK + 1),
+}
+
+
+@pytest.mark.parametrize("store", ["data", "scripts"])
+def test_files_come_back_whole_and_are_known_by_their_checksums(workspace, tmp_path, store):
+    for name, content in FILES.items():
+        (tmp_path / "sent" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "sent" / name).write_bytes(content)
+
+    jobs.push(workspace, tmp_path / "sent", f"{store}/trip")
+    jobs.pull(workspace, f"{store}/trip", tmp_path / "back")
+
+    assert {name: (tmp_path / "back" / name).read_bytes() for name in FILES} == FILES
+    opened = open_store(workspace, store)
+    entries = {entry.name.removeprefix("trip/"): entry for entry in opened.list("trip/", page=1)}
+    assert entries.keys() == FILES.keys()
+    for name, content in FILES.items():
+        assert opened.holds(entries[name], [content[at : at + BLOCK] for at in range(0, len(content), BLOCK)]), name

@@ -1,0 +1,229 @@
+"""What the service does with our requests, and what a node does with our bash."""
+
+import sys
+from contextlib import nullcontext, suppress
+
+import pytest
+
+import jobs
+from jobs.data.stores import open_store
+from jobs.extensions.attempts import OUT_OF_STARTS
+from jobs.submission.retries import cause_of, definition_of
+from jobs.submission.sending import disable_schedule, put_job
+from jobs.tracking.history import children, details
+from jobs.tracking.metrics import best_trial, last_metrics, metric_history
+from tests.support.rehearsal import ROOT
+from tests.support.waiting import until
+
+CURATED = "azureml://registries/azureml/environments/sklearn-1.5/labels/latest"
+BUILT = {"image": "mcr.microsoft.com/azureml/openmpi4.1.0-ubuntu22.04", "conda_file": "conda.yml"}
+LIMITS = {"timeout": 900}
+COMMAND = {"compute": "azureml:cpu", "environment": {"image": "python:3.12-slim"}, "limits": LIMITS}
+FILES = {"src/note.txt": "from the snapshot\n", "conda.yml": (ROOT / "examples/digits/conda.yml").read_text()}
+
+JOBS = {
+    "distributed": COMMAND
+    | {
+        "code": "src",
+        "command": 'echo "rank $RANK of $WORLD_SIZE"; cat note.txt ${{inputs.rows}}/rows.csv; echo "secret $WORD"\n'
+        "echo done > ${{outputs.result}}/rank$RANK",
+        "inputs": {"rows": {"type": "uri_folder", "path": "azureml://datastores/data/paths/packed/"}},
+        "outputs": {"result": {"type": "uri_folder"}},
+        "resources": {"instance_count": 2},
+        "distribution": {"type": "pytorch", "process_count_per_instance": 1},
+        "gpuyard": {"secrets": {"WORD": "word"}},
+    },
+    "roots": COMMAND
+    | {
+        "command": "echo share > ${{outputs.share}}/root.txt; echo container > ${{outputs.container}}/root.txt",
+        "outputs": {
+            name: {"type": "uri_folder", "mode": "rw_mount", "path": f"azureml://datastores/{store}/paths/"}
+            for name, store in (("share", "scripts"), ("container", "data"))
+        },
+    },
+    "as_user": COMMAND
+    | {
+        "code": "src",
+        "command": "cat note.txt; echo 'pasted: ${{inputs.word}}'",
+        "inputs": {"word": "value"},
+        "identity": {"type": "user_identity"},
+    },
+    "failing": COMMAND | {"command": f"exit {OUT_OF_STARTS}"},
+    "spot": COMMAND
+    | {
+        "compute": "azureml:spot",
+        "command": 'echo saved > "$GPUYARD_CHECKPOINTS/state"',
+        "gpuyard": {"checkpoints": True, "retries": 2},
+    },
+    "sweep": {
+        "type": "sweep",
+        "compute": "azureml:cpu",
+        "trial": {
+            "command": 'echo > "$GPUYARD_CHECKPOINTS/state"\n'
+            "python -c \"import mlflow; mlflow.log_metric('loss', ${{search_space.rate}})\"",
+            "environment": CURATED,
+        },
+        "sampling_algorithm": "grid",
+        "search_space": {"rate": {"type": "choice", "values": [2, 1]}},
+        "objective": {"goal": "minimize", "primary_metric": "loss"},
+        "limits": {"max_total_trials": 2, "trial_timeout": 900},
+        "gpuyard": {"checkpoints": True},
+    },
+    "pipeline": {
+        "type": "pipeline",
+        "settings": {"default_compute": "azureml:cpu"},
+        "jobs": {
+            "first": {
+                "command": "python -c 'import numpy' && echo handed over > ${{outputs.made}}/file",
+                "environment": BUILT,
+                "outputs": {"made": {"type": "uri_folder"}},
+                "limits": LIMITS,
+            },
+            "second": {
+                "command": "cat ${{inputs.given}}/file",
+                "environment": BUILT,
+                "inputs": {"given": "${{parent.jobs.first.outputs.made}}"},
+                "limits": LIMITS,
+            },
+        },
+        "gpuyard": {"checkpoints": True, "retries": 1},
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def _mlflow(request, stack):
+    """The curated image has it. On the local cloud, the tests' own Python stands in for that image."""
+    with request.getfixturevalue("cloud").switches(python=sys.executable) if stack.name == "local" else nullcontext():
+        yield
+
+
+@pytest.fixture(scope="module")
+def started(stack, workspace, submit, tmp_path_factory, _mlflow):
+    """All at once, so that nodes are allocated once."""
+
+    def store_secret():
+        with suppress(jobs.ServiceError):  # Until the new role applies.
+            jobs.set_secret(workspace, "word", "opened")
+            return True
+
+    until(store_secret, min(stack.patience, 600))
+    folder = tmp_path_factory.mktemp("rows")
+    (folder / "rows.csv").write_text("from the pack\n")
+    jobs.push(workspace, folder, "data/packed", pack=True)
+    found = {}
+    for name, job in JOBS.items():
+        try:
+            found[name] = submit(job, FILES)
+        except jobs.GpuyardError as error:  # One refusal must not hide what becomes of the others.
+            found[name] = error
+    return found
+
+
+@pytest.fixture
+def ended(stack, workspace, started):
+    def ended(name, status="Completed"):
+        if isinstance(started[name], Exception):
+            raise started[name]
+        job = jobs.wait(workspace, started[name].name, timeout=stack.patience)
+        assert job.status == status, details(workspace, job.name).error
+        return job
+
+    return ended
+
+
+def test_every_rank_gets_the_snapshot_a_packed_input_and_a_secret(workspace, ended, tmp_path):
+    job = ended("distributed")
+
+    for rank in (0, 1):
+        lines = set(jobs.logs(workspace, job.name, rank=rank))
+        assert {f"rank {rank} of 2", "from the snapshot", "from the pack", "secret opened"} <= lines
+    jobs.download(workspace, job.name, tmp_path)
+    assert sorted(file.name for file in (tmp_path / "named-outputs/result").iterdir()) == ["rank0", "rank1"]
+
+
+def test_the_root_of_a_share_or_container_can_be_mounted_for_writing(workspace, ended):
+    ended("roots")
+
+    assert open_store(workspace, "scripts").read("root.txt") == b"share\n"
+    assert open_store(workspace, "data").read("root.txt") == b"container\n"
+
+
+def test_the_snapshot_passes_the_check_for_a_job_that_runs_as_its_user(workspace, ended, answers):
+    lines = list(jobs.logs(workspace, ended("as_user").name))
+
+    assert "from the snapshot" in lines
+    [answers["An input whose value is `value`, in single quotes"]] = [line for line in lines if "pasted: " in line]
+
+
+def test_a_failure_tells_the_exit_code(workspace, ended):
+    error = details(workspace, ended("failing", "Failed").name).body["error"]
+
+    assert cause_of(error) == "out of starts", error
+
+
+def test_a_spot_job_counts_its_starts_and_keeps_its_checkpoint(workspace, started, ended, answers):
+    last, run = ended("spot"), started["spot"].name
+
+    store = open_store(workspace, "workspaceblobstore")
+    assert store.read(f"checkpoints/{run}/state") == b"saved\n"
+    starts = [entry for entry in store.list(f"gpuyard/starts/{run}/") if entry.size]
+    assert starts
+    answers["The spot job, which nobody can have preempted on demand"] = f"{len(starts)} starts in {last.attempt} jobs"
+
+
+def test_a_sweep_finds_its_best_trial_and_keeps_the_trials_apart(workspace, ended):
+    job = ended("sweep")
+
+    best = best_trial(workspace, job)
+    assert last_metrics(workspace, best)["loss"] == 1
+    assert [value for _, value in metric_history(workspace, best, "loss")] == [1]
+    assert sorted(float(trial.parameters["rate"]) for trial in children(workspace, job.name)) == [1, 2]
+    saved = open_store(workspace, "workspaceblobstore").list(f"checkpoints/{job.name}/")
+    folders = [entry.name.split("/")[2].split("-") for entry in saved if entry.name.endswith("/state")]
+    assert len({number for number, _ in folders}) == len({values for _, values in folders}) == 2
+
+
+def test_a_pipeline_builds_an_image_and_hands_data_from_step_to_step(workspace, ended):
+    assert "[second] handed over" in list(jobs.logs(workspace, ended("pipeline").name, step="second"))
+
+
+@pytest.mark.parametrize("name", ["roots", "sweep", "pipeline"])
+def test_a_retry_can_be_built_from_what_the_service_tells_of_a_job(workspace, ended, name):
+    job = ended(name)
+
+    again = put_job(workspace, f"{job.name}-again", {"properties": definition_of(job)})
+
+    jobs.cancel(workspace, again.name)
+    assert (again.kind, again.cluster) == (job.kind, job.cluster)
+
+
+def test_the_service_filters_jobs_by_property(workspace, started):
+    name = started["spot"].name
+
+    def listed():
+        return list(workspace.pages("jobs", query={"properties": f"gpuyard.run={name}"}))
+
+    assert {job["properties"]["properties"].get("gpuyard.run") for job in until(listed)} == {name}
+
+
+def test_a_log_grows_behind_its_link_and_can_be_read_by_range(stack, workspace, submit):
+    job = submit(COMMAND | {"command": "while echo tick; do sleep 1; done"})
+    link = until(lambda: details(workspace, job.name).log_files.get("user_logs/std_log.txt"), stack.patience)
+    size = until(lambda: len(workspace.anonymous.send("GET", link).content), stack.patience)
+    until(lambda: len(workspace.anonymous.send("GET", link).content) >= size + 5, stack.patience)
+
+    more = workspace.anonymous.send("GET", link, headers={"Range": f"bytes={size}-{size + 4}"})
+
+    assert (more.status_code, more.content) == (206, b"tick\n")
+    jobs.cancel(workspace, job.name)
+    assert jobs.wait(workspace, job.name, timeout=stack.patience).status == "Canceled"
+
+
+def test_a_schedule_can_be_made_and_then_disabled(workspace, submit):
+    trigger = {"type": "cron", "expression": "0 0 1 1 *"}
+    job = {"type": "command", "command": "true", **COMMAND}
+
+    made = submit({"name": "yearly", "trigger": trigger, "create_job": job}, send=jobs.schedule)
+
+    assert (made.status, disable_schedule(workspace, made.name).status) == ("Enabled", "Disabled")
