@@ -168,6 +168,10 @@ def test_a_pipelines_step_resumes_in_its_own_folder(cloud, workspace, spec, evic
 @pytest.mark.parametrize(
     ("error", "cause"),
     [
+        (
+            {"error": {"code": "UserError", "message": "AzureMLCompute job failed. PreemptionError: Nodes ..."}},
+            "preempted",
+        ),
         ({"error": {"code": "UserError", "message": "The low priority node was pre-empted."}}, "preempted"),
         ({"error": {"code": "ServiceError", "message": None, "innerError": {"code": "SpotEviction"}}}, "preempted"),
         ({"error": {"message": "User process 'python' exited with status code 1. Error: cache evicted"}}, "own"),
