@@ -7,13 +7,12 @@ from fnmatch import fnmatchcase
 
 from localcloud.errors import CloudError
 from localcloud.identity import ADMIN, Caller
+from localcloud.resource_types import ACCOUNT, ASSIGNMENT, VAULT, WORKSPACE
 from localcloud.state import Table
 
-ASSIGNMENT = "Microsoft.Authorization/roleAssignments"
-_ML = "Microsoft.MachineLearningServices/workspaces"
-_BLOBS = "Microsoft.Storage/storageAccounts/blobServices"
-_FILES = "Microsoft.Storage/storageAccounts/fileServices"
-_SECRETS = "Microsoft.KeyVault/vaults/secrets"
+_BLOBS = f"{ACCOUNT}/blobServices"
+_FILES = f"{ACCOUNT}/fileServices"
+_SECRETS = f"{VAULT}/secrets"
 
 READ_BLOB = f"{_BLOBS}/containers/blobs/read"
 WRITE_BLOB = f"{_BLOBS}/containers/blobs/write"
@@ -54,10 +53,10 @@ ROLES = {
     ),
     "f6c7c914-8db3-469d-8ca1-694a8f32e121": Role(
         "AzureML Data Scientist",
-        (f"{_ML}/read", *(f"{_ML}/*/{verb}" for verb in ("read", "action", "write", "delete"))),
-        (f"{_ML}/computes/write", f"{_ML}/computes/delete", f"{_ML}/computes/listKeys/action"),
+        (f"{WORKSPACE}/read", *(f"{WORKSPACE}/*/{verb}" for verb in ("read", "action", "write", "delete"))),
+        (f"{WORKSPACE}/computes/write", f"{WORKSPACE}/computes/delete", f"{WORKSPACE}/computes/listKeys/action"),
     ),
-    "e503ece1-11d0-4e8e-8e2c-7a6c3bf38815": Role("AzureML Compute Operator", (f"{_ML}/computes/*",)),
+    "e503ece1-11d0-4e8e-8e2c-7a6c3bf38815": Role("AzureML Compute Operator", (f"{WORKSPACE}/computes/*",)),
     "b78c5d69-af96-48a3-bf8d-a8b4d589de94": Role("Azure AI Administrator", ("Microsoft.MachineLearningServices/*",)),
     "b556d68e-0be0-4f35-a333-ad7ee1ce17ea": Role("Azure AI Enterprise Network Connection Approver"),
     "ba92f5b4-2d11-453d-a403-e96b0029c9fe": Role(
@@ -125,8 +124,11 @@ class Access:
             return role
         custom = self.resources.get(definition_id)
         permissions = custom["properties"]["permissions"] if custom else []
-        keys = ("actions", "notActions", "dataActions")
-        return Role("custom", *(tuple(action for item in permissions for action in item.get(key, ())) for key in keys))
+        actions, not_actions, data_actions = (
+            tuple(action for item in permissions for action in item.get(key, ()))
+            for key in ("actions", "notActions", "dataActions")
+        )
+        return Role("custom", actions, not_actions, data_actions)
 
 
 def _matches(action: str, patterns: tuple[str, ...]) -> bool:

@@ -2,8 +2,15 @@
 
 from datetime import UTC, datetime
 
+from isodate import parse_duration
 
-def timestamp(seconds: float | None = None) -> str:
+
+def timestamp(when: float | None = None) -> str:
     """Now, or a Unix time, with Azure's seven fractional digits."""
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    moment = datetime.now(UTC) if when is None else datetime.fromtimestamp(when, UTC)
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%f0+00:00")
+
+
+def seconds(duration: str) -> float:
+    """Of an ISO 8601 duration."""
+    return float(parse_duration(duration).total_seconds())

@@ -1,16 +1,19 @@
 """What the services of one running cloud share."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from localcloud.access import Access
+from localcloud.documents import Document
 from localcloud.home import Home
 from localcloud.identity import Caller, Issuer
-from localcloud.state import Document, State, Table
+from localcloud.state import State, Table
 
 Hook = Callable[[Document], Awaitable[None]]
 Hooks = defaultdict[str, list[Hook]]
@@ -53,6 +56,17 @@ class Cloud:
     def secrets(self, resource_id: str) -> Document:
         """What ARM stores but never returns: an account's `keys`, a datastore's `secrets`."""
         return self.state.table("secrets").get(resource_id) or {}
+
+    def keep_secrets(self, resource_id: str, secrets: Document) -> None:
+        self.state.table("secrets").put(resource_id, secrets)
+
+    def tracking_uri(self, workspace_id: str, scheme: str = "azureml") -> str:
+        """Of the workspace's MLflow."""
+        return f"{scheme}://{urlsplit(self.arm).netloc}/mlflow/v1.0{workspace_id}"
+
+    def polling(self) -> dict[str, str]:
+        """The header of a long-running operation, which here has always ended by the time that it is polled."""
+        return {"Azure-AsyncOperation": f"{self.arm}/operations/{uuid.uuid4()}?api-version=2025-12-01"}
 
     def named(self, kind: str, name: str) -> Document | None:
         """The resource of a type whose names are unique worldwide: a storage account or a vault."""

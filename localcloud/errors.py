@@ -13,3 +13,12 @@ class CloudError(Exception):
 def unsupported(what: str) -> CloudError:
     # Not 501, which clients would retry.
     return CloudError(400, "NotImplementedLocally", f"The local cloud does not implement {what}.")
+
+
+def invalid(message: str) -> CloudError:
+    """How Azure ML says no. Raised while a job runs, the same error becomes the job's own."""
+    return CloudError(400, "UserError", message)
+
+
+def missing(what: str) -> CloudError:
+    return CloudError(404, "UserError", f"{what} was not found.")

@@ -3,12 +3,11 @@
 import json
 import sqlite3
 from pathlib import Path
-from typing import Any
 
 from jobs.problems import ServiceError
+from localcloud.documents import Document
 
 VERSION = 1
-Document = dict[str, Any]
 
 
 class Table:

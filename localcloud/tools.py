@@ -1,18 +1,16 @@
 """The programs that the local cloud needs, installed on first use under GPUYARD_HOME."""
 
 import asyncio
-import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.problems import Notify, ServiceError, silent
-from localcloud.home import Home
+from localcloud.home import Home, locked
 
 ENGINE = ("pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0")
 NODE = ("nodejs==22.22.3",)
@@ -87,14 +85,6 @@ class Tools:
         virtual = rattler.VirtualPackage.detect()
         records = await rattler.solve(channels, specs, gateway=gateway, virtual_packages=virtual)
         await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=self.notify is not silent)
-
-
-@contextmanager
-def locked(file: Path) -> Iterator[None]:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("w") as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
-        yield
 
 
 def _failed(what: str, reason: str) -> ServiceError:

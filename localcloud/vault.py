@@ -7,10 +7,10 @@ import uuid
 from aiohttp import web
 
 from localcloud.access import GET_SECRET, SET_SECRET
-from localcloud.arm.kinds import VAULT
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.errors import CloudError
 from localcloud.identity import AUDIENCES
+from localcloud.resource_types import VAULT
 
 _HOUR = 3600
 
@@ -51,7 +51,7 @@ async def _set_secret(request: web.Request) -> web.Response:
         "id": f"{request.url.with_query(None)}/{uuid.uuid4().hex}",
         "attributes": {"enabled": True},
     }
-    request.app[CLOUD].state.table("secrets").put(key, secret)
+    request.app[CLOUD].keep_secrets(key, secret)
     return web.json_response(secret)
 
 

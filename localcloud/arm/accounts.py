@@ -4,16 +4,16 @@ import base64
 import secrets
 
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import ACCOUNT, CONTAINER, SHARE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
+from localcloud.resource_types import ACCOUNT, CONTAINER, SHARE
 
 
 def install(cloud: Cloud) -> None:
     async def create_services(account: Document) -> None:
         if not cloud.secrets(account["id"]):
-            cloud.state.table("secrets").put(account["id"], {"keys": [_new_key(), _new_key()]})
+            cloud.keep_secrets(account["id"], {"keys": [_new_key(), _new_key()]})
         for service in {"FileStorage": ["file"], "BlockBlobStorage": ["blob"]}.get(account["kind"], ["blob", "file"]):
             if cloud.resources.get(service_id := f"{account['id']}/{service}Services/default") is None:
                 await resources.put(cloud, service_id, {})
@@ -59,7 +59,7 @@ def regenerate_key(cloud: Cloud, account: Document, body: Document | None) -> Do
     if name not in ("key1", "key2"):
         raise CloudError(400, "InvalidValuesForRequestParameters", "keyName must be key1 or key2.")
     keys[name == "key2"] = _new_key()
-    cloud.state.table("secrets").put(account["id"], {"keys": keys})
+    cloud.keep_secrets(account["id"], {"keys": keys})
     return list_keys(cloud, account)
 
 

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from localcloud.arm.kinds import BUDGET
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
+from localcloud.resource_types import BUDGET
 
 
 def install(cloud: Cloud) -> None:

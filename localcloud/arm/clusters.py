@@ -5,10 +5,10 @@ from datetime import timedelta
 import isodate
 
 from jobs.sizes import replacement
-from localcloud.arm.kinds import COMPUTE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
-from localcloud.state import Document
+from localcloud.resource_types import COMPUTE
 
 _DEFAULTS = {"osType": "Linux", "subnet": None, "errors": None, "enableNodePublicIp": True, "vmPriority": "Dedicated"}
 

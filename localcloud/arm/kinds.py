@@ -3,25 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from localcloud.access import ASSIGNMENT
 from localcloud.arm.ids import GROUP
+from localcloud.resource_types import (
+    ACCOUNT,
+    ADDRESS,
+    ASSIGNMENT,
+    BUDGET,
+    COMPUTE,
+    CONTAINER,
+    DATASTORE,
+    ENDPOINT,
+    IDENTITY,
+    NETWORK,
+    REGISTRY,
+    SHARE,
+    STORE_NAME,
+    SUBNET,
+    VAULT,
+    WORKSPACE,
+)
 
-ACCOUNT = "Microsoft.Storage/storageAccounts"
-CONTAINER = f"{ACCOUNT}/blobServices/containers"
-SHARE = f"{ACCOUNT}/fileServices/shares"
-VAULT = "Microsoft.KeyVault/vaults"
-REGISTRY = "Microsoft.ContainerRegistry/registries"
-IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
-WORKSPACE = "Microsoft.MachineLearningServices/workspaces"
-COMPUTE = f"{WORKSPACE}/computes"
-DATASTORE = f"{WORKSPACE}/datastores"
-BUDGET = "Microsoft.Consumption/budgets"
-NETWORK = "Microsoft.Network/virtualNetworks"
-SUBNET = f"{NETWORK}/subnets"
-ADDRESS = "Microsoft.Network/publicIPAddresses"
-ENDPOINT = "Microsoft.Network/privateEndpoints"
-
-_STORE_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
 _GUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _NETWORK_NAME = r"[a-zA-Z0-9]([\w.-]{0,62}\w)?"
 
@@ -76,7 +77,7 @@ _KINDS = [
     Kind(f"{ACCOUNT}/managementPolicies", "default"),
     Kind(
         CONTAINER,
-        _STORE_NAME,
+        STORE_NAME,
         defaults={
             "publicAccess": "None",
             "defaultEncryptionScope": "$account-encryption-key",
@@ -85,7 +86,7 @@ _KINDS = [
     ),
     Kind(
         SHARE,
-        _STORE_NAME,
+        STORE_NAME,
         unread=("enabledProtocols",),
         fixed=_properties("enabledProtocols"),
         defaults={"shareQuota": 5120, "accessTier": "TransactionOptimized"},

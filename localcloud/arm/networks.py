@@ -3,10 +3,10 @@
 from ipaddress import IPv4Network
 
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import ACCOUNT, ADDRESS, ENDPOINT, NETWORK, REGISTRY, SUBNET, VAULT, WORKSPACE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
+from localcloud.resource_types import ACCOUNT, ADDRESS, ENDPOINT, NETWORK, REGISTRY, SUBNET, VAULT, WORKSPACE
 
 _GROUPS = {ACCOUNT: {"blob", "file"}, REGISTRY: {"registry"}, VAULT: {"vault"}, WORKSPACE: {"amlworkspace"}}
 

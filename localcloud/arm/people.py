@@ -1,12 +1,12 @@
 """Managed identities and role assignments."""
 
-from localcloud.access import ASSIGNMENT, ROLES
+from localcloud.access import ROLES
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import IDENTITY
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
 from localcloud.identity import TENANT, Caller
-from localcloud.state import Document
+from localcloud.resource_types import ASSIGNMENT, IDENTITY
 
 
 def install(cloud: Cloud) -> None:

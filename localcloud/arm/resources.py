@@ -3,15 +3,14 @@
 import copy
 import re
 import uuid
-from typing import Any
 
 from localcloud.arm import ids
 from localcloud.arm.kinds import KINDS, Kind
 from localcloud.clock import timestamp
 from localcloud.cloud import Cloud
+from localcloud.documents import Document, value_at
 from localcloud.errors import CloudError, unsupported
 from localcloud.identity import TENANT
-from localcloud.state import Document
 
 
 def kind_of(path: ids.ArmPath) -> Kind:
@@ -103,12 +102,6 @@ def kept(cloud: Cloud, document: Document, key: str) -> str:
     """A GUID that the service makes once for a resource's property."""
     old = cloud.resources.get(document["id"])
     return str(old["properties"][key] if old else uuid.uuid4())
-
-
-def value_at(document: Any, dotted: str) -> Any:
-    for key in dotted.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
 
 
 def _name_key(kind: Kind, resource_id: str) -> str:

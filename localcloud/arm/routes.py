@@ -1,19 +1,18 @@
 """ARM's HTTP surface, for every kind alike."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from aiohttp import web
 
 from localcloud.arm import accounts, budgets, clusters, ids, networks, people, resources, subscription, workspaces
-from localcloud.arm.kinds import ACCOUNT, COMPUTE, DATASTORE, WORKSPACE, Kind
+from localcloud.arm.kinds import Kind
 from localcloud.cloud import CALLER, CLOUD, Cloud
+from localcloud.documents import Document, merged
 from localcloud.errors import CloudError, unsupported
 from localcloud.identity import SUBSCRIPTION
-from localcloud.state import Document
+from localcloud.resource_types import ACCOUNT, COMPUTE, DATASTORE, WORKSPACE
 
 PAGE = 20
 _BUSY = web.AppKey("busy", set[str])
@@ -64,7 +63,7 @@ async def _put(request: web.Request) -> web.Response:
 
 
 async def _patch(request: web.Request) -> web.Response:
-    return await _store(request, _merged(resources.require(request.app[CLOUD], request.path), await request.json()))
+    return await _store(request, merged(resources.require(request.app[CLOUD], request.path), await request.json()))
 
 
 async def _store(request: web.Request, body: Document) -> web.Response:
@@ -132,11 +131,4 @@ async def _alone(request: web.Request, path: ids.ArmPath) -> AsyncIterator[None]
 
 
 def _polling(cloud: Cloud, path: ids.ArmPath) -> dict[str, str]:
-    url = f"{cloud.arm}/operations/{uuid.uuid4()}?api-version=2025-12-01"
-    return {"Azure-AsyncOperation": url} if resources.kind_of(path).slow else {}
-
-
-def _merged(old: Any, change: Any) -> Any:
-    if isinstance(old, dict) and isinstance(change, dict):
-        return old | {key: _merged(old.get(key), value) for key, value in change.items()}
-    return change
+    return cloud.polling() if resources.kind_of(path).slow else {}

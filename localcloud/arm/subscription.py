@@ -3,10 +3,11 @@
 from aiohttp import web
 
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import KINDS, VAULT
+from localcloud.arm.kinds import KINDS
 from localcloud.cloud import CALLER, CLOUD, Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
+from localcloud.resource_types import VAULT
 
 routes = web.RouteTableDef()
 

@@ -3,15 +3,15 @@
 import uuid
 from urllib.parse import urlsplit
 
-from localcloud.access import ASSIGNMENT
 from localcloud.arm import ids, resources
-from localcloud.arm.kinds import DATASTORE, WORKSPACE
 from localcloud.cloud import Cloud
-from localcloud.errors import CloudError, unsupported
+from localcloud.documents import Document
+from localcloud.errors import CloudError, invalid, unsupported
 from localcloud.identity import SUBSCRIPTION, TENANT
-from localcloud.state import Document
+from localcloud.resource_types import ASSIGNMENT, DATASTORE, WORKSPACE
 
 DEFAULT_DATASTORE = "workspaceblobstore"
+ARTIFACT_DATASTORE = "workspaceartifactstore"
 _WORKING_DIRECTORY = "workspaceworkingdirectory"
 _AI_ADMINISTRATOR = "b78c5d69-af96-48a3-bf8d-a8b4d589de94"
 _STUDIO = {
@@ -45,7 +45,7 @@ def install(cloud: Cloud) -> None:
             secret = {"secretsType": "AccountKey", "key": cloud.secrets(account["id"])["keys"][0]}
             credentials = {"credentialsType": "AccountKey", "secrets": secret}
         default = f"azureml-blobstore-{properties['workspaceId']}"
-        for name, container in {DEFAULT_DATASTORE: default, "workspaceartifactstore": "azureml"}.items():
+        for name, container in {DEFAULT_DATASTORE: default, ARTIFACT_DATASTORE: "azureml"}.items():
             await resources.put(cloud, f"{account['id']}/blobServices/default/containers/{container}", {})
             store = {"accountName": account["name"], "containerName": container, "credentials": credentials}
             body = {"properties": store | {"datastoreType": "AzureBlob"}}
@@ -77,7 +77,7 @@ def install(cloud: Cloud) -> None:
                 workspace["properties"][key] = given.replace("/resourceGroups/", "/resourcegroups/")
 
     async def add_urls(workspace: Document) -> None:
-        tracking = f"azureml://{urlsplit(cloud.arm).netloc}/mlflow/v1.0{workspace['id']}"
+        tracking = cloud.tracking_uri(workspace["id"])
         workspace["properties"] |= {"discoveryUrl": f"{cloud.arm}/discovery", "mlFlowTrackingUri": tracking}
 
     async def complete_datastore(datastore: Document) -> None:
@@ -87,8 +87,8 @@ def install(cloud: Cloud) -> None:
         credentials = properties["credentials"]
         keyless = credentials["credentialsType"] == "None" and datastore["name"] != _WORKING_DIRECTORY
         if properties["datastoreType"] == "AzureFile" and keyless:
-            raise CloudError(400, "UserError", "An Azure Files datastore needs an account key or a SAS.")
-        cloud.state.table("secrets").put(datastore["id"], {"secrets": credentials.pop("secrets", None)})
+            raise invalid("An Azure Files datastore needs an account key or a SAS.")
+        cloud.keep_secrets(datastore["id"], {"secrets": credentials.pop("secrets", None)})
         properties["isDefault"] = datastore["name"] == DEFAULT_DATASTORE
         del properties["provisioningState"]
 
@@ -107,5 +107,5 @@ def install(cloud: Cloud) -> None:
 def list_secrets(cloud: Cloud, datastore: Document, _body: Document | None) -> Document:
     secrets: Document | None = cloud.secrets(datastore["id"])["secrets"]
     if secrets is None:
-        raise CloudError(400, "UserError", f"The datastore '{datastore['name']}' has no credentials.")
+        raise invalid(f"The datastore '{datastore['name']}' has no credentials.")
     return secrets

@@ -3,17 +3,17 @@
 from graphlib import CycleError, TopologicalSorter
 
 from localcloud.cloud import Cloud
-from localcloud.errors import unsupported
+from localcloud.documents import Document
+from localcloud.errors import invalid, unsupported
 from localcloud.ml import bodies
 from localcloud.scheduler.capacity.clusters import cluster_of
 from localcloud.scheduler.core import Scheduler
 from localcloud.scheduler.execution import environments, outputs
 from localcloud.scheduler.execution.places import Places
 from localcloud.scheduler.records.assets import Assets
-from localcloud.scheduler.refusals import invalid
+from localcloud.scheduler.records.runs import nodes_of
 from localcloud.scheduler.workflows import sampling, sweeps
 from localcloud.scheduler.workflows.steps import Steps, Upstream, as_pipeline
-from localcloud.state import Document
 
 MAX_NODES = 100
 MAX_NESTING = 10
@@ -55,7 +55,7 @@ def admit(cloud: Cloud, workspace: str, job: Document, depth: int = 0) -> dict[s
 
 
 def _admit_command(cloud: Cloud, workspace: str, job: Document) -> None:
-    nodes = job.get("resources", {}).get("instanceCount", 1)
+    nodes = nodes_of(job)
     if cluster_of(cloud, workspace, job) is None and nodes > MAX_NODES:
         raise unsupported(f"serverless jobs of more than {MAX_NODES} nodes")
     environments.definition(cloud, workspace, job["environmentId"])

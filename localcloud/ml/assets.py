@@ -7,12 +7,12 @@ from aiohttp import web
 from localcloud.arm import resources
 from localcloud.arm.workspaces import DEFAULT_DATASTORE
 from localcloud.cloud import CALLER, CLOUD
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, envelope, in_view, number, page, workspace_id, workspace_of
 from localcloud.scheduler.execution.places import Places
 from localcloud.scheduler.records.assets import COLLECTIONS
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 from localcloud.storage import sas
 
 routes = web.RouteTableDef()

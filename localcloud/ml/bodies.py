@@ -9,8 +9,8 @@ from aiohttp import web
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
+from localcloud.documents import Document, without_nulls
+from localcloud.errors import invalid
 
 
 async def read(request: web.Request) -> Document:
@@ -18,7 +18,7 @@ async def read(request: web.Request) -> Document:
     body = await request.json()
     if not isinstance(body, dict):
         raise invalid("The request's body must be a JSON object.")
-    return dict(_without_nulls(body))
+    return dict(without_nulls(body))
 
 
 async def properties(request: web.Request) -> Document:
@@ -43,9 +43,3 @@ def check(schema: str, value: Document, cause: str | None = None) -> None:
 @cache
 def _schemas() -> Any:
     return yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return value

@@ -7,18 +7,17 @@ from aiohttp import web
 
 from jobs.sizes import SIZES, Size, find_size
 from localcloud.arm import resources
-from localcloud.arm.kinds import COMPUTE, WORKSPACE
 from localcloud.clock import timestamp
 from localcloud.cloud import CLOUD, Cloud
-from localcloud.errors import CloudError, unsupported
+from localcloud.documents import Document
+from localcloud.errors import CloudError, invalid, unsupported
 from localcloud.identity import SUBSCRIPTION
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, page, workspace_id
+from localcloud.resource_types import COMPUTE, WORKSPACE
 from localcloud.scheduler.capacity import quota
 from localcloud.scheduler.capacity.pools import NODE_STATES
 from localcloud.scheduler.core import Scheduler
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 routes = web.RouteTableDef()
 

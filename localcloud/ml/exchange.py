@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from localcloud.arm import resources
-from localcloud.arm.kinds import WORKSPACE
 from localcloud.clock import timestamp
 from localcloud.cloud import CALLER, CLOUD
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.identity import Caller
+from localcloud.resource_types import WORKSPACE
 from localcloud.scheduler.core import Scheduler
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 SCHEDULER = web.AppKey("scheduler", Scheduler)
 WS = f"/subscriptions/{{workspace:(?i:[^/]+/resourceGroups/[^/]+/providers/{WORKSPACE}/[^/]+)}}"

@@ -6,17 +6,17 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from localcloud.arm.workspaces import ARTIFACT_DATASTORE
 from localcloud.clock import timestamp
 from localcloud.cloud import CLOUD
+from localcloud.documents import Document
+from localcloud.errors import missing
 from localcloud.identity import TENANT
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, authorized, number, partial_page, workspace_of
 from localcloud.ml.jobs import labels
-from localcloud.scheduler.capacity.pools import nodes_wanted
-from localcloud.scheduler.execution.places import ARTIFACTS, MODEL_TYPES, Places
+from localcloud.scheduler.execution.places import MODEL_TYPES, Places
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import missing
-from localcloud.state import Document
 from localcloud.storage import sas
 
 routes = web.RouteTableDef()
@@ -51,7 +51,7 @@ async def _details(request: web.Request) -> web.Response:
     cloud, run = request.app[CLOUD], _named(request, request.match_info["name"])
     details = _metadata(request, run)  # Before the listing: a final status promises that every log is in it.
     places = Places(cloud, run.workspace)
-    account, container = places.system_container(ARTIFACTS)
+    account, container = places.system_container(ARTIFACT_DATASTORE)
     client = places.artifact_client()
     files = {}
     for entry in await asyncio.to_thread(lambda: list(client.list(f"{run.artifacts}/"))):
@@ -174,7 +174,7 @@ def _metadata(request: web.Request, run: Run) -> Document:
         "warnings": [{"source": None, "message": message} for message in warnings] or None,
         "target": target,
         "compute": target and {"target": target},
-        "computeRequest": {"nodeCount": nodes_wanted(run)} if run.kind == "Command" else None,
+        "computeRequest": {"nodeCount": run.nodes} if run.kind == "Command" else None,
         "parameters": run.parameters,
         "inputs": None,
         "outputs": outputs or None,

@@ -1,11 +1,12 @@
 """Jobs as ARM resources: submit, get, list and cancel."""
 
-from urllib.parse import urlsplit
-
 from aiohttp import web
 
 from localcloud import identity
+from localcloud.arm.workspaces import ARTIFACT_DATASTORE
 from localcloud.cloud import CALLER, CLOUD
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.ml import bodies
 from localcloud.ml.admission import admit, spelt_out
 from localcloud.ml.exchange import (
@@ -19,11 +20,8 @@ from localcloud.ml.exchange import (
     partial_page,
     workspace_id,
 )
-from localcloud.scheduler.execution.places import ARTIFACTS
 from localcloud.scheduler.records.assets import check_name
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 routes = web.RouteTableDef()
 
@@ -120,12 +118,11 @@ def _present(request: web.Request, run: Run) -> Document:
 
 
 def _properties(request: web.Request, run: Run) -> Document:
-    arm = request.app[CLOUD].arm
     job = dict.fromkeys((*_ALWAYS, *_BY_KIND[run.kind])) | {"isArchived": False, "inputs": {}} | run.job
     services = run.job.get("services", {}) | {
         "Tracking": {
             "jobServiceType": "Tracking",
-            "endpoint": f"azureml://{urlsplit(arm).netloc}/mlflow/v1.0{run.workspace}?",
+            "endpoint": f"{request.app[CLOUD].tracking_uri(run.workspace)}?",
         },
         "Studio": {"jobServiceType": "Studio"},  # With no link, since there is no studio here.
     }
@@ -133,7 +130,10 @@ def _properties(request: web.Request, run: Run) -> Document:
     if run.kind == "Command":
         job |= {"resources": _RESOURCES | run.job.get("resources", {}), "parameters": run.parameters}
         job.setdefault("environmentVariables", {})
-        outputs["default"] = {"jobOutputType": "uri_folder", "uri": f"azureml://datastores/{ARTIFACTS}/{run.artifacts}"}
+        outputs["default"] = {
+            "jobOutputType": "uri_folder",
+            "uri": f"azureml://datastores/{ARTIFACT_DATASTORE}/{run.artifacts}",
+        }
     return (
         job
         | labels(request, run)

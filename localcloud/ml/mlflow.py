@@ -9,7 +9,8 @@ from aiohttp import web
 
 from jobs.problems import ServiceError
 from localcloud.cloud import CALLER, CLOUD
-from localcloud.errors import CloudError, unsupported
+from localcloud.documents import Document
+from localcloud.errors import CloudError, invalid, missing, unsupported
 from localcloud.ml import bodies
 from localcloud.ml.exchange import SCHEDULER, WS, authorized, workspace_id
 from localcloud.ml.history import experiment_id
@@ -17,8 +18,6 @@ from localcloud.ml.jobs import labels
 from localcloud.scheduler.execution.identities import tracking_identity
 from localcloud.scheduler.execution.places import Places
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid, missing
-from localcloud.state import Document
 
 routes = web.RouteTableDef()
 
@@ -107,7 +106,7 @@ def _get_run(request: web.Request, asked: Document) -> Document:
         "user_id": run.submitter.name,
         "status": _STATUSES.get(run.status, "RUNNING" if run.started else "SCHEDULED"),
         "start_time": int((run.started or run.created) * 1000),
-        "artifact_uri": f"{request.app[CLOUD].arm}/mlflow/v1.0{run.workspace}{_ARTIFACTS}/{run.name}",
+        "artifact_uri": f"{request.app[CLOUD].tracking_uri(run.workspace, 'https')}{_ARTIFACTS}/{run.name}",
         "lifecycle_stage": "active",
         **({"end_time": int(run.ended * 1000)} if run.ended else {}),
     }

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
-from localcloud.arm.kinds import WORKSPACE
 from localcloud.cloud import CLOUD
 from localcloud.ml import assets, computes, history, jobs, mlflow, schedules
 from localcloud.ml.exchange import SCHEDULER
+from localcloud.resource_types import WORKSPACE
 from localcloud.scheduler.core import Scheduler
 
 

@@ -1,18 +1,17 @@
 """Schedules as ARM resources."""
 
 import time
-import uuid
 
 from aiohttp import web
 
 from localcloud.cloud import CALLER, CLOUD
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.ml import bodies
 from localcloud.ml.admission import spelt_out
 from localcloud.ml.exchange import SCHEDULER, WS, envelope, is_preview, page, workspace_id
 from localcloud.ml.jobs import admit_request
 from localcloud.scheduler.records.assets import check_name
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 routes = web.RouteTableDef()
 
@@ -31,7 +30,7 @@ async def _put(request: web.Request) -> web.Response:
     schedules = request.app[SCHEDULER].schedules
     status = 200 if schedules.find(_id(request)) else 201
     record = schedules.put(_id(request), properties, request[CALLER])
-    return web.json_response(_present(record), status=status, headers=_polling(request))
+    return web.json_response(_present(record), status=status, headers=request.app[CLOUD].polling())
 
 
 @routes.get(_SCHEDULE)
@@ -56,7 +55,7 @@ async def _delete(request: web.Request) -> web.Response:
     if _enabled(record):
         raise invalid("A schedule must be disabled before it is deleted.")
     schedules.delete(record["id"])
-    return web.Response(status=202, headers=_polling(request))
+    return web.Response(status=202, headers=request.app[CLOUD].polling())
 
 
 @routes.post(_SCHEDULE + "/trigger")
@@ -74,10 +73,6 @@ def _id(request: web.Request) -> str:
 
 def _enabled(record: Document) -> bool:
     return bool(record["properties"].get("isEnabled", True))
-
-
-def _polling(request: web.Request) -> dict[str, str]:
-    return {"Azure-AsyncOperation": f"{request.app[CLOUD].arm}/operations/{uuid.uuid4()}?api-version=2025-12-01"}
 
 
 def _present(record: Document) -> Document:

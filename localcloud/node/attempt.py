@@ -111,7 +111,7 @@ class Attempt:
         self._over.set()
         for thread in self._threads:
             thread.join()
-        if result.outcome == "Completed":  # A helper left running in the background has written all that it will.
+        if result.outcome == "Completed":  # A process left running in the background has written all that it will.
             self._family.severed.clear()
         # A node that is taken away has no time to upload anything; what it had closed on a mount was already safe.
         uploads = [] if result.outcome == "Evicted" else [*self._staging.uploads, self._uploaded("outputs")]

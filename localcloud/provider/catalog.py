@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
+from localcloud.documents import without_nulls
 from localcloud.errors import unsupported
 from localcloud.identity import SUBSCRIPTION
 
@@ -70,7 +71,7 @@ class Resource:
         values = _flatten(document) if self.flat else document
         values |= {key: [_flatten(item) for item in values[key]] for key in self.flat_lists if key in values}
         names = {arm: sdk for sdk, arm in self.renamed.items()}
-        outputs: Values = _without_nulls({names.get(key, key): value for key, value in values.items()})
+        outputs: Values = without_nulls({names.get(key, key): value for key, value in values.items()})
         return outputs | {"azureApiVersion": api_version}
 
 
@@ -82,12 +83,6 @@ def _nest(values: Values, inner: tuple[str, ...] = ()) -> Values:
 
 def _flatten(document: Values) -> Values:
     return dict(document.get("properties") or {}) | {key: item for key, item in document.items() if key != "properties"}
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _ml(path: str, **options: Any) -> Resource:

@@ -6,10 +6,11 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 
+from localcloud.clock import seconds
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
 from localcloud.scheduler.capacity.clusters import Clusters
-from localcloud.scheduler.capacity.pools import seconds
 from localcloud.scheduler.execution import outputs
 from localcloud.scheduler.execution.commands import Commands
 from localcloud.scheduler.records.assets import Assets
@@ -18,7 +19,6 @@ from localcloud.scheduler.records.runs import Run, Runs
 from localcloud.scheduler.workflows import pipelines, sweeps
 from localcloud.scheduler.workflows.journals import Journals
 from localcloud.scheduler.workflows.schedules import Schedules
-from localcloud.state import Document
 
 HEARTBEAT = 0.25
 """For what only time or a switch brings about. Every other change wakes the loop at once."""

@@ -5,8 +5,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from localcloud.cloud import CLOUD, Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
 from localcloud.storage.azurite import Azurite
 from localcloud.storage.blobs import Blobs
 from localcloud.storage.calls import BLOB, FILE, refusal

@@ -10,10 +10,10 @@ from xml.sax.saxutils import escape
 from aiohttp import web
 
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
+from localcloud.resource_types import ACCOUNT, STORE_NAME
 
-ACCOUNT = "Microsoft.Storage/storageAccounts"
 PAGE = 5000
 
 
@@ -99,7 +99,7 @@ class Front:
         if not by_host:
             account, _, path = path.partition("/")
         container, _, name = path.partition("/")
-        if container and not re.fullmatch(r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*", container):
+        if container and not re.fullmatch(STORE_NAME, container):
             raise CloudError(400, "InvalidResourceName", "The specified resource name contains invalid characters.")
         endpoint = f"https://{host}/" if by_host else f"https://{host}/{account}/"
         parameters = dict(parse_qsl(query, keep_blank_values=True))

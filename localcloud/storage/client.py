@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import formatdate
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import BinaryIO, Literal
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
@@ -20,9 +20,6 @@ import urllib3
 
 from jobs.problems import ServiceError
 from localcloud.storage.signing import shared_key
-
-if TYPE_CHECKING:  # Nodes import this module, and should not pay for the server's libraries.
-    from localcloud.cloud import Cloud
 
 Kind = Literal["blob", "file"]
 CHUNK = 4 * 2**20
@@ -43,15 +40,6 @@ class Entry:
 def connect(kind: Kind, url: str, ca: Path | str, *, token: str | None = None, key: str | None = None) -> "Client":
     """`url` is `{cloud.blob or cloud.file}/ACCOUNT/CONTAINER`. `token` is for the audience `identity.STORAGE`."""
     return (_Container if kind == "blob" else _Share)(url, ca, token, key)
-
-
-def trusted(cloud: "Cloud", account: str, container: str, kind: Kind = "blob") -> "Client":
-    """The service's own client, which needs no role. Make it on the event loop, and use it in a thread."""
-    from localcloud.identity import STORAGE
-    from localcloud.storage.sas import SERVICE
-
-    url = f"{cloud.blob if kind == 'blob' else cloud.file}/{account}/{container}"
-    return connect(kind, url, cloud.home.ca, token=cloud.issuer.token(SERVICE, STORAGE))
 
 
 class Client(ABC):

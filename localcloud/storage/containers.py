@@ -5,8 +5,8 @@ from xml.sax.saxutils import quoteattr
 from aiohttp import web
 
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
-from localcloud.state import Document
 from localcloud.storage.calls import FILE, Call, tags, xml
 from localcloud.storage.permission import Need, authorize
 

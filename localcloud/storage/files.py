@@ -11,8 +11,8 @@ from aiohttp import web
 
 from localcloud.access import DELETE_FILE, READ_FILE, WRITE_FILE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
-from localcloud.state import Document
 from localcloud.storage import containers, properties
 from localcloud.storage.calls import FILE, Call, Front, invalid_header, invalid_range, tags, xml
 from localcloud.storage.client import CHUNK

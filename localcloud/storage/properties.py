@@ -6,8 +6,8 @@ from collections.abc import Callable
 from email.utils import formatdate
 
 from localcloud.clock import timestamp
+from localcloud.documents import Document
 from localcloud.errors import CloudError
-from localcloud.state import Document
 from localcloud.storage.calls import Call, invalid_header, tags
 
 _CONTENT = (

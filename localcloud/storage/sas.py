@@ -38,11 +38,6 @@ def sign(
     return _query(delegation_key(cloud, account, fields), fields, "blob", account, container, blob or "")
 
 
-def sign_share(key: str, account: str, share: str, permissions: str, hours: float = 8) -> str:
-    """The query string of a token for a whole share, made with its account's key."""
-    return _query(key, _fields(permissions, "s", hours), "file", account, share)
-
-
 def sign_account(key: str, account: str, permissions: str, hours: float) -> str:
     """The query string of a token for all of an account's blobs."""
     fields = {"sv": VERSION, "sp": permissions, "ss": "b", "srt": "sco", "se": _from_now(hours)}

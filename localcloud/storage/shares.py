@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
-from localcloud.state import Document
 from localcloud.storage.containers import quota
 
 _BAD_NAME = re.compile(

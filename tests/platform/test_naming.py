@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from components import naming
 from jobs.text import iso_duration
 from localcloud.arm.ids import GROUP
-from localcloud.arm.kinds import (
+from localcloud.arm.kinds import KINDS
+from localcloud.resource_types import (
     ACCOUNT,
     BUDGET,
     COMPUTE,
     CONTAINER,
     DATASTORE,
     IDENTITY,
-    KINDS,
     REGISTRY,
     VAULT,
     WORKSPACE,

@@ -140,8 +140,9 @@ def test_the_services_own_signatures_need_no_key_and_no_role(storage):
 
 def test_shares_take_signatures_and_roles_of_their_own(account):
     reading = fileshare.generate_share_sas(account.name, "logs", account.key, "rl", hours(1))
+    writing = fileshare.generate_share_sas(account.name, "logs", account.key, "w", hours(1))
 
-    account.share(sas.sign_share(account.key, account.name, "logs", "w")).create_directory("a")
+    account.share(writing).create_directory("a")
     account.share(account.grant("Storage File Data Privileged Contributor"), token_intent="backup").create_directory(
         "b"
     )

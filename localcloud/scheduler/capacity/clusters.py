@@ -3,14 +3,14 @@
 import json
 from collections import Counter, defaultdict
 
-from localcloud.arm.kinds import COMPUTE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
+from localcloud.errors import invalid
+from localcloud.resource_types import COMPUTE
 from localcloud.scheduler.capacity import quota
-from localcloud.scheduler.capacity.pools import Pool, nodes_wanted
+from localcloud.scheduler.capacity.pools import Pool
 from localcloud.scheduler.capacity.quota import Machine
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 SERVERLESS_SIZE = "Standard_E4s_v3"
 SERVERLESS_NODES = 8
@@ -90,8 +90,8 @@ class Clusters:
     def queue_warnings(self, run: Run) -> list[str]:
         if run.status != "Queued" or not (pool := self.members.get(run)):
             return []
-        if nodes_wanted(run) > pool.maximum:
-            return [f"Requested {nodes_wanted(run)} nodes, but the cluster has at most {pool.maximum}."]
+        if run.nodes > pool.maximum:
+            return [f"Requested {run.nodes} nodes, but the cluster has at most {pool.maximum}."]
         return [message for _, message in self.errors(pool)]
 
     def errors(self, pool: Pool) -> list[tuple[str, str]]:
@@ -117,7 +117,7 @@ class Clusters:
         machine = Machine.named(size, spot, workspace["location"])
         key = f"{run.workspace}/serverless/{size}/{spot}".lower()
         pool = self.pools.setdefault(key, Pool(name="serverless", machine=machine))
-        pool.maximum = max(pool.maximum, SERVERLESS_NODES, nodes_wanted(run))
+        pool.maximum = max(pool.maximum, SERVERLESS_NODES, run.nodes)
         return pool
 
 

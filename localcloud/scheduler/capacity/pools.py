@@ -5,11 +5,10 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from isodate import parse_duration
-
+from localcloud.clock import seconds
+from localcloud.documents import Document
 from localcloud.scheduler.capacity.quota import Machine
 from localcloud.scheduler.records.runs import Run
-from localcloud.state import Document
 
 PREEMPTED_SECONDS = 30
 """How long a node that was taken away still shows in the counts."""
@@ -58,9 +57,9 @@ class Pool:
 
     def advance(self, queue: list[Run], spare_cores: int, switches: dict[str, Any]) -> list[Run]:
         """Resize for the queue, and return the runs that have now been given their nodes."""
-        queue = [run for run in queue if nodes_wanted(run) <= self.maximum]
+        queue = [run for run in queue if run.nodes <= self.maximum]
         before = len(self.current)
-        self._grow(sum(map(nodes_wanted, queue)), spare_cores, switches)
+        self._grow(sum(run.nodes for run in queue), spare_cores, switches)
         placed = self._place(queue)
         self._shrink(waiting=len(placed) < len(queue))
         if len(self.current) != before:
@@ -97,9 +96,9 @@ class Pool:
         placed = []
         for run in queue:  # In order, so that small jobs cannot starve a large one.
             idle = self.having("idle")
-            if len(idle) < nodes_wanted(run):
+            if len(idle) < run.nodes:
                 break
-            for node in idle[: nodes_wanted(run)]:
+            for node in idle[: run.nodes]:
                 node.become("running", run)
             placed.append(run)
         return placed
@@ -114,11 +113,3 @@ class Pool:
             if now - node.since >= min(self.idle_seconds, PREEMPTED_SECONDS):
                 self.nodes.remove(node)
         self.target = max(self.target, len(self.current))
-
-
-def nodes_wanted(run: Run) -> int:
-    return int(run.job.get("resources", {}).get("instanceCount", 1))
-
-
-def seconds(duration: str) -> float:
-    return float(parse_duration(duration).total_seconds())

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobs.sizes import Size, find_size
-from localcloud.arm.kinds import COMPUTE
 from localcloud.cloud import Cloud
-from localcloud.state import Document
+from localcloud.documents import Document
+from localcloud.resource_types import COMPUTE
 
 LOW_PRIORITY = "lowPriority"
 GENEROUS = 100_000

@@ -5,11 +5,10 @@ import uuid
 from localcloud.arm import ids
 from localcloud.clock import timestamp
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.node.order import Environment
+from localcloud.resource_types import REGISTRY
 from localcloud.scheduler.records.assets import Assets
-from localcloud.state import Document
-
-_REGISTRY = "Microsoft.ContainerRegistry/registries"
 
 
 def definition(cloud: Cloud, workspace: str, reference: str) -> Document:
@@ -33,11 +32,11 @@ def _attach_registry(cloud: Cloud, workspace_id: str) -> None:
     if workspace is None or workspace["properties"].get("containerRegistry"):
         return
     name = uuid.uuid4().hex
-    registry = f"{ids.parse(workspace_id).owner}/providers/{_REGISTRY}/{name}"
+    registry = f"{ids.parse(workspace_id).owner}/providers/{REGISTRY}/{name}"
     document = {
         "id": registry,
         "name": name,
-        "type": _REGISTRY,
+        "type": REGISTRY,
         "location": workspace["location"],
         "sku": {"name": "Basic"},
         "tags": {},

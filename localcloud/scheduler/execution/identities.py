@@ -1,11 +1,11 @@
 """Who a job is, to storage, vaults and MLflow."""
 
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.identity import Caller
 from localcloud.scheduler.capacity.clusters import cluster_of
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document
 
 
 def managed_identity(cloud: Cloud, run: Run) -> Document | None:

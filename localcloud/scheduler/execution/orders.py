@@ -2,17 +2,17 @@
 
 import json
 
+from localcloud.arm.workspaces import ARTIFACT_DATASTORE
 from localcloud.cloud import Cloud
+from localcloud.documents import Document
 from localcloud.identity import ARM, Caller
 from localcloud.node.order import Data, Order
-from localcloud.scheduler.capacity.pools import nodes_wanted
 from localcloud.scheduler.execution import environments
 from localcloud.scheduler.execution.identities import data_identity, managed_identity, tracking_identity
-from localcloud.scheduler.execution.places import ARTIFACTS, Places
+from localcloud.scheduler.execution.places import Places
 from localcloud.scheduler.placeholders import settle_optional
 from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.records.runs import Run
-from localcloud.state import Document
 
 
 def order_for(cloud: Cloud, run: Run) -> Order:
@@ -29,7 +29,7 @@ def order_for(cloud: Cloud, run: Run) -> Order:
         name=run.name,
         home=str(cloud.home.root),
         command=settle_optional(job["command"], given),
-        artifacts=places.in_datastore(ARTIFACTS, run.artifacts, caller),
+        artifacts=places.in_datastore(ARTIFACT_DATASTORE, run.artifacts, caller),
         code=places.snapshot(code["codeUri"]) if code else None,
         values={f"inputs.{name}": value for name, value in literals.items()}
         | {f"search_space.{name}": value for name, value in run.parameters.items()},
@@ -44,7 +44,7 @@ def order_for(cloud: Cloud, run: Run) -> Order:
         },
         variables=_variables(cloud, run),
         environment=environments.prepare(cloud, run.workspace, job["environmentId"]),
-        nodes=nodes_wanted(run),
+        nodes=run.nodes,
         distribution=distribution.get("distributionType"),
         processes_per_node=distribution.get("processCountPerInstance", 1),
         workers=distribution.get("workerCount"),
@@ -63,7 +63,7 @@ def _variables(cloud: Cloud, run: Run) -> dict[str, str]:
         "AZUREML_ARM_PROJECT_NAME": run.experiment,
         "MLFLOW_RUN_ID": run.name,
         "MLFLOW_EXPERIMENT_NAME": run.experiment,
-        "MLFLOW_TRACKING_URI": f"{cloud.arm}/mlflow/v1.0{run.workspace}",
+        "MLFLOW_TRACKING_URI": cloud.tracking_uri(run.workspace, "https"),
         "MLFLOW_TRACKING_TOKEN": cloud.issuer.token(tracking_identity(run.workspace), ARM),
         "MLFLOW_DISABLE_TELEMETRY": "true",
         **{f"AZUREML_SWEEP_{name}": value for name, value in run.parameters.items()},

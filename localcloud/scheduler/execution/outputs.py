@@ -1,11 +1,11 @@
 """Where named outputs go, and the assets that they become."""
 
 from localcloud.arm.workspaces import DEFAULT_DATASTORE
+from localcloud.documents import Document
 from localcloud.scheduler.execution.places import MODEL_TYPES, Places
 from localcloud.scheduler.placeholders import fill
 from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.records.runs import Run
-from localcloud.state import Document
 
 
 def default_uri(kind: str, datastore: str = "${{default_datastore}}") -> str:

@@ -4,18 +4,17 @@ import re
 from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
-from localcloud.arm.kinds import ACCOUNT
+from localcloud.arm.workspaces import ARTIFACT_DATASTORE
 from localcloud.cloud import Cloud
-from localcloud.errors import unsupported
+from localcloud.documents import Document
+from localcloud.errors import invalid, missing, unsupported
 from localcloud.identity import STORAGE, Caller
 from localcloud.node.order import Place
+from localcloud.resource_types import ACCOUNT
 from localcloud.scheduler.records.assets import Assets
-from localcloud.scheduler.refusals import invalid, missing
-from localcloud.state import Document
-from localcloud.storage.client import Client, trusted
+from localcloud.storage.client import Client, connect
 from localcloud.storage.sas import SERVICE
 
-ARTIFACTS = "workspaceartifactstore"
 MODEL_TYPES = ("custom_model", "mlflow_model", "triton_model")
 _DATASTORE_URI = re.compile(
     r"azureml://(?:subscriptions/[^/]+/resourcegroups/[^/]+/(?:providers/[^/]+/)?workspaces/(?P<workspace>[^/]+)/)?"
@@ -55,7 +54,9 @@ class Places:
         return store["accountName"], store["containerName"]
 
     def artifact_client(self) -> Client:
-        return trusted(self.cloud, *self.system_container(ARTIFACTS))
+        """The service's own, which needs no role. Make it on the event loop, and use it in a thread."""
+        url = "/".join((self.cloud.blob, *self.system_container(ARTIFACT_DATASTORE)))
+        return connect("blob", url, self.cloud.home.ca, token=self.cloud.issuer.token(SERVICE, STORAGE))
 
     def resolve(self, uri: str) -> str:
         """Follow an asset to its data, and give a datastore URI in its long form."""

@@ -4,10 +4,10 @@ import re
 import time
 from dataclasses import dataclass
 
-from localcloud.errors import unsupported
+from localcloud.documents import Document
+from localcloud.errors import invalid, missing, unsupported
 from localcloud.identity import Caller
-from localcloud.scheduler.refusals import invalid, missing
-from localcloud.state import Document, State
+from localcloud.state import State
 
 _CREATE_ONLY = {
     "codes": ("codeUri",),

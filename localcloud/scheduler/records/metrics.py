@@ -3,9 +3,10 @@
 import uuid
 from urllib.parse import quote
 
+from localcloud.documents import Document
+from localcloud.errors import invalid
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid
-from localcloud.state import Document, State
+from localcloud.state import State
 
 MAX_NAMES = 50
 

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from localcloud.documents import Document
+from localcloud.errors import invalid, missing
 from localcloud.identity import Caller
-from localcloud.scheduler.refusals import invalid, missing
-from localcloud.state import Document, State
+from localcloud.state import State
 
 UNFINISHED = ("Starting", "Queued", "Preparing", "Running", "Finalizing", "CancelRequested")
 
@@ -57,6 +58,10 @@ class Run:
     @property
     def kind(self) -> str:
         return str(self.job["jobType"])
+
+    @property
+    def nodes(self) -> int:
+        return nodes_of(self.job)
 
     @property
     def finished(self) -> bool:
@@ -150,6 +155,10 @@ class Runs:
 
     def forget(self, workspace: str) -> None:
         self._table.delete(workspace)
+
+
+def nodes_of(job: Document) -> int:
+    return int(job.get("resources", {}).get("instanceCount", 1))
 
 
 def _run(record: Document) -> Run:

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from localcloud.state import Document
+from localcloud.documents import Document
 
 # Each distribution's arguments, in the order of a request's list. A "q" in front rounds to multiples of one more.
 ARGUMENTS = {

@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Callable
 
 from localcloud.clock import timestamp
+from localcloud.documents import Document
+from localcloud.errors import invalid, missing
 from localcloud.identity import Caller
 from localcloud.scheduler.placeholders import fill
 from localcloud.scheduler.records.runs import Run
-from localcloud.scheduler.refusals import invalid, missing
 from localcloud.scheduler.workflows.triggers import next_time
-from localcloud.state import Document, State
+from localcloud.state import State
 
 
 class Schedules:

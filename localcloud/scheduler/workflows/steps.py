@@ -4,13 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from localcloud.errors import unsupported
+from localcloud.documents import Document
+from localcloud.errors import invalid, unsupported
 from localcloud.scheduler.execution.outputs import default_uri
 from localcloud.scheduler.placeholders import PLACEHOLDER, fill, text
 from localcloud.scheduler.records.assets import Assets
-from localcloud.scheduler.refusals import invalid
 from localcloud.scheduler.workflows import sampling
-from localcloud.state import Document
 
 Upstream = dict[str, dict[str, Document]]
 """By step, the `type` and `uri` of each output."""
@@ -83,7 +82,8 @@ class Steps:
     def _source(self, name: str, item: Document, upstream: Upstream) -> Document | None:
         match _binding(item):
             case ["parent", "inputs", *key]:
-                return self.pipeline.get("inputs", {}).get(".".join(key))  # type: ignore[no-any-return]
+                given: dict[str, Document] = self.pipeline.get("inputs", {})
+                return given.get(".".join(key))
             case ["parent", "jobs", step, "outputs", key] if key in upstream.get(step, {}):
                 return {"jobInputType": upstream[step][key]["type"], "uri": upstream[step][key]["uri"]}
             case ["parent", *_]:

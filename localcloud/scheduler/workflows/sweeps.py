@@ -3,11 +3,11 @@
 import json
 import math
 
+from localcloud.documents import Document
 from localcloud.scheduler.placeholders import fill, text
 from localcloud.scheduler.records.metrics import Metrics
 from localcloud.scheduler.records.runs import Run, Runs
 from localcloud.scheduler.workflows import sampling, termination
-from localcloud.state import Document
 
 MAX_TRIALS = 1000
 BAYESIAN_NOTE = "The local cloud rehearses Bayesian sampling as random sampling."

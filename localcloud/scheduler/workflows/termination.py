@@ -2,7 +2,7 @@
 
 from statistics import fmean, median
 
-from localcloud.state import Document
+from localcloud.documents import Document
 
 Curve = list[float]
 

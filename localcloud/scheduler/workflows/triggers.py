@@ -1,15 +1,16 @@
 """When a schedule fires."""
 
 from datetime import datetime, timedelta, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from dateutil import rrule
 from tzlocal.windows_tz import win_tz
 
-from localcloud.state import Document
+from localcloud.documents import Document
 
-_FREQUENCIES = {
+_FREQUENCIES: dict[str, Literal[0, 1, 2, 3, 4, 5, 6]] = {
     "Minute": rrule.MINUTELY,
     "Hour": rrule.HOURLY,
     "Day": rrule.DAILY,
@@ -58,7 +59,7 @@ def _recur(trigger: Document, start: datetime, since: datetime) -> datetime | No
         period = length * trigger["interval"]
         start += max((since - start) // period, 0) * period
     rule = rrule.rrule(
-        _FREQUENCIES[trigger["frequency"]],  # type: ignore[arg-type]  # The stubs want a literal.
+        _FREQUENCIES[trigger["frequency"]],
         dtstart=start,
         interval=trigger["interval"],
         byhour=pattern.get("hours") or None,
