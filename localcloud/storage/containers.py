@@ -4,13 +4,13 @@ from xml.sax.saxutils import quoteattr
 
 from aiohttp import web
 
+from localcloud.arm import resources
 from localcloud.cloud import Cloud
 from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
 from localcloud.storage.calls import FILE, Call, tags, xml
 from localcloud.storage.permission import Need, authorize
 
-DEFAULT_QUOTA = 5120
 _VERSION = {"ETag": '"0x1"', "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
 """ARM keeps no version of a container, but clients need these headers."""
 
@@ -20,11 +20,6 @@ def find(cloud: Cloud, call: Call) -> Document:
         return found
     unit = call.service.unit
     raise CloudError(404, f"{unit}NotFound", f"The specified {unit.lower()} does not exist.")
-
-
-def quota(share: Document) -> int:
-    """In GiB."""
-    return int(share["properties"].get("shareQuota") or DEFAULT_QUOTA)
 
 
 async def manage(cloud: Cloud, call: Call) -> web.Response:
@@ -37,29 +32,28 @@ async def manage(cloud: Cloud, call: Call) -> web.Response:
         raise unsupported(f"the {call.service.name} operation '{call.operation}' at this path")
     if call.method == "PUT":
         authorize(cloud, call, Need(f"{kind}/write", "cw", account_wide=True))
-        return _create(cloud, call)
+        return await _create(cloud, call)
     if call.method == "DELETE":
         authorize(cloud, call, Need(f"{kind}/delete", "d", account_wide=True))
-        found = find(cloud, call)
-        for hook in cloud.on_delete[kind]:
-            await hook(found)
-        cloud.resources.delete(call.scope)
+        await resources.delete(cloud, find(cloud, call)["id"])
         return web.Response(status=202)
     authorize(cloud, call, Need(f"{kind}/read", "r", account_wide=True))
     found = find(cloud, call)
-    return web.Response(headers=_VERSION | ({"x-ms-share-quota": str(quota(found))} if call.service is FILE else {}))
+    return web.Response(
+        headers=_VERSION
+        | ({"x-ms-share-quota": str(found["properties"]["shareQuota"])} if call.service is FILE else {})
+    )
 
 
-def _create(cloud: Cloud, call: Call) -> web.Response:
+async def _create(cloud: Cloud, call: Call) -> web.Response:
     unit = call.service.unit
     if cloud.resources.get(call.scope):
         raise CloudError(409, f"{unit}AlreadyExists", f"The specified {unit.lower()} already exists.")
     if "x-ms-blob-public-access" in call.headers:
         raise CloudError(409, "PublicAccessNotPermitted", "Public access is not permitted on this storage account.")
     size = call.headers.get("x-ms-share-quota", "")
-    properties = {"shareQuota": int(size) if size.isdecimal() else DEFAULT_QUOTA} if call.service is FILE else {}
-    resource = {"id": call.scope, "name": call.container, "type": call.service.type, "properties": properties}
-    cloud.resources.put(call.scope, resource)
+    properties = {"shareQuota": int(size)} if call.service is FILE and size.isdecimal() else {}
+    await resources.put(cloud, call.scope, {"properties": properties})
     return web.Response(status=201, headers=_VERSION)
 
 
@@ -71,7 +65,7 @@ def _list(cloud: Cloud, call: Call) -> web.Response:
     version = tags(Last_Modified=_VERSION["Last-Modified"], Etag=_VERSION["ETag"])
     items = "".join(
         f"<{unit}>{tags(Name=item['name'])}<Properties>{version}"
-        f"{tags(Quota=quota(item)) if call.service is FILE else ''}</Properties></{unit}>"
+        f"{tags(Quota=item['properties']['shareQuota']) if call.service is FILE else ''}</Properties></{unit}>"
         for item in page
     )
     following = tags(NextMarker=rest[0]["name"] if rest else "")

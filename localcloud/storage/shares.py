@@ -6,10 +6,10 @@ import shutil
 import time
 from pathlib import Path
 
+from localcloud.arm import resources
 from localcloud.cloud import Cloud
 from localcloud.documents import Document
 from localcloud.errors import CloudError, unsupported
-from localcloud.storage.containers import quota
 
 _BAD_NAME = re.compile(
     r'.*["\\:|<>*?\x00-\x1f\ufffe\uffff].*|\.{0,2}|.{256,}|(?:COM|LPT)[1-9]|PRN|AUX|NUL|CON|CLOCK\$', re.I | re.S
@@ -67,7 +67,7 @@ class Share:
         return self.resize(entry | {"headers": headers}, size, blank=True)
 
     def resize(self, entry: Document, size: int, *, blank: bool = False) -> Document:
-        limit = quota(self._cloud.resources.get(self._id) or {"properties": {}}) * 2**30
+        limit = resources.require(self._cloud, self._id)["properties"]["shareQuota"] * 2**30
         if size > entry["size"] and self.used + size - entry["size"] > limit:
             raise CloudError(413, "ShareSizeLimitReached", "The maximum size of the share has been reached.")
         with self.place(entry).open("wb" if blank else "r+b") as stream:

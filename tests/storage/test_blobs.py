@@ -160,6 +160,16 @@ def test_containers_are_the_same_to_arm_and_to_the_data_plane(account):
         blobs.get_blob_client("more", "a").upload_blob(b"")
 
 
+def test_arm_can_change_what_the_data_plane_made(account):
+    account.blobs().create_container("more")
+    account.shares().create_share("more", quota=2)
+
+    account.storage.arm("PUT", account.container_id.replace("/data", "/more"), {})
+    account.storage.arm("PATCH", account.share_id.replace("/logs", "/more"), {"properties": {"shareQuota": 3}})
+
+    assert account.shares().get_share_client("more").get_share_properties().quota == 3
+
+
 def test_accounts_do_not_share_containers_of_one_name(storage, account):
     account.container().upload_blob("mine", b"1")
 
