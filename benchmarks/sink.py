@@ -36,15 +36,15 @@ Answer = tuple[int, str, list[bytes | memoryview]]
 class Blob:
     size: int
     md5: str = ""
-    mtime: str = ""
+    metadata: tuple[tuple[str, str], ...] = ()
     blocks: list[tuple[str, int]] | None = None
     content: bytes | None = None
     etag: int = field(default_factory=_ETAGS.__next__)
 
     def headers(self) -> str:
         md5 = self.md5 and f"Content-MD5: {self.md5}\r\n"
-        mtime = self.mtime and f"x-ms-meta-mtime: {self.mtime}\r\n"
-        return f'ETag: "0x{self.etag:X}"\r\nLast-Modified: {_DATE}\r\nx-ms-blob-type: BlockBlob\r\n{md5}{mtime}'
+        metadata = "".join(f"x-ms-meta-{key}: {value}\r\n" for key, value in self.metadata)
+        return f'ETag: "0x{self.etag:X}"\r\nLast-Modified: {_DATE}\r\nx-ms-blob-type: BlockBlob\r\n{md5}{metadata}'
 
     def record(self, name: str) -> str:
         return (
@@ -54,7 +54,8 @@ class Blob:
             f"<Content-MD5>{self.md5}</Content-MD5><Cache-Control /><Content-Disposition /><BlobType>BlockBlob"
             "</BlobType><AccessTier>Hot</AccessTier><AccessTierInferred>true</AccessTierInferred><LeaseStatus>unlocked"
             "</LeaseStatus><LeaseState>available</LeaseState><ServerEncrypted>true</ServerEncrypted></Properties>"
-            f"<Metadata>{self.mtime and f'<Mtime>{self.mtime}</Mtime>'}</Metadata><OrMetadata /></Blob>"
+            f"<Metadata>{''.join(f'<{key}>{value}</{key}>' for key, value in self.metadata)}</Metadata>"
+            "<OrMetadata /></Blob>"
         )
 
 
@@ -104,8 +105,9 @@ class Sink:
             self._staged[name, query["blockid"]] = size, body
             return 201, "", []
         md5 = (headers.get(b"x-ms-blob-content-md5") or headers.get(b"content-md5", b"")).decode()
+        metadata = tuple((key[10:].decode(), headers[key].decode()) for key in headers if key.startswith(b"x-ms-meta-"))
         # Azure gives a blob that comes in one piece an MD5 of its own.
-        blob = Blob(size, md5 or ("" if query else _SOME_MD5), headers.get(b"x-ms-meta-mtime", b"").decode())
+        blob = Blob(size, md5 or ("" if query else _SOME_MD5), metadata)
         if query:
             parts = {id_: self._staged.pop((name, id_)) for id_ in re.findall("<Latest>([^<]+)", body.decode())}
             blob.blocks = [(id_, size) for id_, (size, _) in parts.items()]

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks import service, sink
 from benchmarks.harness import ROOT, Command, Table, Timing, arguments, measure, run
-from benchmarks.sink import PATTERN, Blob, Sink
+from benchmarks.sink import PATTERN, Sink
 from localcloud.home import Home
 from localcloud.tools import Tools
 
@@ -94,11 +94,15 @@ def small_files(bench: Bench, table: Table, count: int, runs: int, link: str, go
     against_both(table, f"push --pack {work}", [packed, checked, unchecked], *((3, 2) if goals else (None, None)))
     table.add(f"push --pack {work}; tar piped to rclone", packed, tar)
 
-    out, digest = bench.folder / "out", b64encode(md5(PATTERN[:SMALL]).digest()).decode()
+    # Each blob is as gpuyard would have left it, with the MD5 that Azure adds.
+    out, seed = bench.folder / "out", bench.folder / "seed"
+    seed.write_bytes(PATTERN[:SMALL])
+    run(bench.ours("push", seed, HERE, before=bench.start_anew))
+    blob = replace(bench.sink.blobs["set/seed"], md5=b64encode(md5(PATTERN[:SMALL]).digest()).decode())
 
     def stock() -> None:
         bench.start_anew()
-        bench.sink.reset({f"set/{n // 1000:04}/{n:012}.jpg": Blob(SMALL, digest) for n in range(count)})
+        bench.sink.reset({f"set/{n // 1000:04}/{n:012}.jpg": blob for n in range(count)})
         shutil.rmtree(out, ignore_errors=True)
 
     full = {"before": stock, "check": lambda _: sum(f.stat().st_size for f in out.glob("*/*")) == count * SMALL}

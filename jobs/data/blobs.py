@@ -12,23 +12,25 @@ from urllib.parse import quote, unquote, urlencode
 from xml.etree import ElementTree
 
 from jobs.data.access import CORRUPT, Pass, Refusal
-from jobs.data.checksums import crc64, md5_of, new_md5
-from jobs.data.pool import BLOCK, FileError, ordered, start
+from jobs.data.checksums import Chunk, crc64, md5_of, new_md5
+from jobs.data.pool import BLOCK, FileError
 from jobs.data.store import Changed, Entry, Store
 from jobs.data.wire import Reply, send
 from jobs.problems import ServiceError
+from jobs.threads import ordered, start
 
 # A block's id holds its place, length and CRC-64. The service's own list of blocks then tells which ones a repeated
 # upload can skip, and lets a download verify each block by itself.
 _BLOCK_ID = struct.Struct(">4sHIQ")
 _BLOCK_MARK = b"gy01"
+_KEPT_CRC = "x-ms-meta-gpuyard_crc64"
 
 # An XML parser would take four times as long as the rest of an unchanged push. Text cannot hold a `<`.
-_RECORD = re.compile(r"<Blob(Prefix)?>\s*(<Name[^>]*>([^<]*)</Name>)")
-_SIZE, _ETAG, _MD5, _MARKER = (
-    re.compile(f"<{tag}>([^<]+)") for tag in ("Content-Length", "Etag", "Content-MD5", "NextMarker")
-)
-_BAD_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff\ufffe\uffff]|\.(?:/|\Z)")
+_PREFIX = re.compile(r"<BlobPrefix>\s*(<Name[^>]*>[^<]*</Name>)")
+_NAME = re.compile("<Name([^>]*)>([^<]*)</Name>")
+_ETAG = re.compile('<Etag>(?:"|&quot;)?([^<"&]+)')
+_SIZE, _MD5, _MARKER = (re.compile(f"<{tag}>([^<]+)") for tag in ("Content-Length", "Content-MD5", "NextMarker"))
+_BAD_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff\ufffe\uffff]")
 
 
 class Container(Store):
@@ -37,7 +39,7 @@ class Container(Store):
         query |= ({"prefix": prefix} if prefix else {}) | ({} if deep else {"delimiter": "/"})
 
         def fetch(marker: dict[str, str]) -> str:
-            return self._call("GET", "", query | marker, about=prefix).body.decode()
+            return str(self._call("GET", "", query | marker, about=prefix).body, "utf-8")
 
         text = fetch({})
         while marker := _MARKER.search(text, max(text.rfind("<NextMarker"), 0)):
@@ -59,11 +61,11 @@ class Container(Store):
         if length == 0:
             return b""
         reply = self._call("GET", name, headers=_range(start, length) if start or length else {}, tolerate=416)
-        return b"" if reply.status == 416 else reply.body
+        return b"" if reply.status == 416 else bytes(reply.body)
 
-    def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[bytes]:
+    def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[Chunk]:
         if entry.size <= BLOCK and entry.md5:
-            yield self._call("GET", entry.name, verify=_matches_md5).body
+            yield self._call("GET", entry.name, verify=_matches_crc_or_md5).body
             return
         if blocks := self._own_blocks(entry):
             offsets = accumulate((length for length, _ in blocks), initial=0)
@@ -87,7 +89,9 @@ class Container(Store):
     ) -> str:
         if size <= BLOCK:
             data = b"".join(chunks)
-            reply = self._call("PUT", name, headers={"x-ms-blob-type": "BlockBlob", **_crc(crc64(data))}, body=data)
+            crc = _spell(crc64(data))
+            headers = {"x-ms-blob-type": "BlockBlob", "x-ms-content-crc64": crc, _KEPT_CRC: crc}
+            reply = self._call("PUT", name, headers=headers, body=data)
             sent(size)
             return _etag(reply)
         _, committed, staged = self._blocks(name)
@@ -100,9 +104,10 @@ class Container(Store):
             crc = crc64(data)
             block_id = _BLOCK_ID.pack(_BLOCK_MARK, index, len(data), crc)
             if width != _BLOCK_ID.size:
-                block_id = index.to_bytes(width)
+                block_id = index.to_bytes(max(width, 2))
             if width != _BLOCK_ID.size or block_id not in present:
-                self._call("PUT", name, {"comp": "block", "blockid": b64encode(block_id).decode()}, _crc(crc), data)
+                query = {"comp": "block", "blockid": b64encode(block_id).decode()}
+                self._call("PUT", name, query, {"x-ms-content-crc64": _spell(crc)}, data)
                 sent(len(data))
             return f"<Latest>{b64encode(block_id).decode()}</Latest>"
 
@@ -121,13 +126,13 @@ class Container(Store):
         self._call("DELETE", name, headers={"x-ms-delete-snapshots": "include"}, tolerate=404)
 
     def objection(self, name: str) -> str | None:
-        if _BAD_NAME.search(name):
+        if _BAD_CHARACTER.search(name) or "./" in name or name.endswith("."):
             return "a blob's name must be UTF-8, with no backslash or control character, and no part that ends in a dot"
-        if len(name) > 1024 or name.count("/") >= 254:
+        if len(name) > 500 and (len(name) > 1024 or name.count("/") >= 254):
             return "a blob's name has at most 1,024 characters and 254 parts"
         return None
 
-    def _piece(self, entry: Entry, offset: int, length: int, crc: int | None = None) -> bytes:
+    def _piece(self, entry: Entry, offset: int, length: int, crc: int | None = None) -> Chunk:
         headers = _range(offset, min(length, entry.size - offset))
         if crc is None:
             headers["x-ms-range-get-content-md5"] = "true"
@@ -193,23 +198,18 @@ class Container(Store):
 
 
 def _entries(text: str) -> Iterator[Entry]:
-    for record in _RECORD.finditer(text):
-        is_folder, element, name = record.groups()
-        if "&" in name or element[5] != ">":
-            name = _unescape(element)
-        if is_folder:
-            yield Entry(name)
-            continue
-        begin = record.end()
-        fields = text[begin : text.index("</Blob>", begin)]
-        size, etag, md5 = _SIZE.search(fields), _ETAG.search(fields), _MD5.search(fields)
-        assert size and etag
-        if size[1] == "0" and "<hdi_isfolder>" in fields:
-            yield Entry(f"{name.rstrip('/')}/")
-        elif "<BlobType>BlockBlob" in fields:
-            yield Entry(name, int(size[1]), etag[1].replace("&quot;", "").strip('"'), md5[1] if md5 else None)
+    for prefix in _PREFIX.findall(text) if "<BlobPrefix>" in text else ():
+        yield Entry(_unescape(prefix))
+    for record in text.split("<Blob>")[1:]:
+        name, size, etag, md5 = _NAME.search(record), _SIZE.search(record), _ETAG.search(record), _MD5.search(record)
+        assert name and size and etag
+        spelt = _unescape(name[0]) if name[1] or "&" in name[2] else name[2]
+        if size[1] == "0" and "<hdi_isfolder>" in record:
+            yield Entry(f"{spelt.rstrip('/')}/")
+        elif "<BlobType>BlockBlob" in record:
+            yield Entry(spelt, int(size[1]), etag[1], md5[1] if md5 else None, False)
         else:
-            yield Entry(name, int(size[1]), etag[1].replace("&quot;", "").strip('"'), None, ">AppendBlob<" in fields)
+            yield Entry(spelt, int(size[1]), etag[1], None, "<BlobType>AppendBlob" in record)
 
 
 def _unescape(element: str) -> str:
@@ -221,12 +221,18 @@ def _range(start: int, length: int | None) -> dict[str, str]:
     return {"x-ms-range": f"bytes={start}-{'' if length is None else start + length - 1}"}
 
 
-def _crc(value: int) -> dict[str, str]:
-    return {"x-ms-content-crc64": b64encode(value.to_bytes(8, "little")).decode()}
+def _spell(crc: int) -> str:
+    return b64encode(crc.to_bytes(8, "little")).decode()
 
 
 def _etag(reply: Reply) -> str:
     return reply.headers.get("etag", "").strip('"')
+
+
+def _matches_crc_or_md5(reply: Reply) -> bool:
+    # A tool that rewrites a blob may keep its metadata, so a CRC that differs proves nothing.
+    kept = reply.headers.get(_KEPT_CRC)
+    return (kept is not None and kept == _spell(crc64(reply.body))) or _matches_md5(reply)
 
 
 def _matches_md5(reply: Reply) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 
 import anycrc
 
+Chunk = bytes | memoryview
+
 crc64: Callable[..., int] = anycrc.Model("CRC64-NVME").calc
 """`crc64(data)`, or `crc64(more, so_far)`."""
 
@@ -21,7 +23,7 @@ def new_md5() -> "hashlib._Hash":
     return hashlib.md5(usedforsecurity=False)
 
 
-def md5_of(chunks: Iterable[bytes]) -> str:
+def md5_of(chunks: Iterable[Chunk]) -> str:
     """As Azure writes it."""
     digest = new_md5()
     for chunk in chunks:

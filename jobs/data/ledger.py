@@ -7,6 +7,7 @@ only a short cut: without a record, the contents are compared.
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -20,7 +21,6 @@ class Ledger:
     def __init__(self, url: str, folder: Path) -> None:
         key = blake2b(os.fsencode(f"{url}\0{folder.absolute()}"), digest_size=_RECORD).hexdigest()
         self._path = home() / "transfers" / "v1" / key
-        self._known: set[bytes] = set()
         self._current = bytearray()
         self._file: BinaryIO | None = None
 
@@ -28,8 +28,6 @@ class Ledger:
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._path.open("ab", buffering=0)
-            data = self._path.read_bytes()
-            self._known = {data[at : at + _RECORD] for at in range(0, len(data), _RECORD)}
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -39,6 +37,14 @@ class Ledger:
                 self._file.close()
                 if error is None and self._current and (size > 3 * len(self._current) or size % _RECORD):
                     self._path.write_bytes(self._current)
+
+    @cached_property
+    def _known(self) -> set[bytes]:
+        try:
+            data = self._path.read_bytes()
+        except OSError:
+            return set()
+        return {data[at : at + _RECORD] for at in range(0, len(data), _RECORD)}
 
     def knows(self, name: str, stamp: bytes, version: str) -> bool:
         record = _record(name, stamp, version)
@@ -60,4 +66,4 @@ class Ledger:
 
 
 def _record(name: str, stamp: bytes, version: str) -> bytes:
-    return blake2b(stamp + f"{name}\0{version}".encode(errors="surrogatepass"), digest_size=_RECORD).digest()
+    return blake2b(stamp + f"{name}\0{version}".encode("utf-8", "surrogatepass"), digest_size=_RECORD).digest()

@@ -1,13 +1,14 @@
-"""`ls`, and finding the place that a user has named."""
+"""What lies at a place that a user has named."""
 
 from dataclasses import dataclass
 from itertools import islice
 
 from jobs.cloud.workspace import Workspace
 from jobs.data import assets
+from jobs.data.receiving import Folder, Origin
 from jobs.data.store import Store
 from jobs.data.stores import datastores, open_store
-from jobs.data.tree import is_partial, keep_all
+from jobs.data.tree import Keep, is_partial, keep_all
 from jobs.data.unpacker import Pack
 from jobs.data.uris import DataUri, as_prefix, parse_place
 from jobs.data.versions import RESERVED, find_version, history, is_reserved
@@ -44,10 +45,24 @@ def locate(workspace: Workspace, text: str) -> DataUri:
     return place
 
 
+def contents(store: Store, path: str, keep: Keep, number: int | None = None) -> Origin:
+    """The files at a path: plain ones, or those of a version that it stands for or lies within."""
+    above, version = path, find_version(store, path, number)
+    if version is None:
+        plain = Folder(store, path, keep)
+        while not plain.names and above and version is None:
+            above = above.rstrip("/").rpartition("/")[0]
+            version = find_version(store, above)
+        if version is None:
+            return plain
+    inside = path[len(above) :].lstrip("/")
+    return Pack(store, version, keep, inside) if version.packed else Folder(store, version.folder + inside, keep)
+
+
 def nothing_at(store: Store, place: DataUri) -> InputError:
     parent, slash, base = place.path.rstrip("/").rpartition("/")
     siblings = islice(store.list(parent + slash, deep=False, page=1000), 1000)
-    names = [entry.name[len(parent + slash) :].rstrip("/") for entry in siblings]
+    names = [entry.name[len(parent + slash) :].rstrip("/") for entry in siblings if not is_reserved(entry.name)]
     fix = "check any --include and --exclude" if base in names else suggest(base, names) if names else None
     return InputError(f"there are no files at {place.datastore}/{place.path}", fix)
 
@@ -58,18 +73,14 @@ def ls(workspace: Workspace, text: str | None = None, *, deep: bool = False, not
         return [Item(name, _KINDS.get(kind, kind)) for name, kind in sorted(datastores(workspace).items())]
     place = locate(workspace, text)
     store = open_store(workspace, place.datastore, notify=notify)
-    version = find_version(store, place.path)
-    if version and version.packed:
-        pack = Pack(store, version, keep_all)
-        sizes = {name: pack.size(name) for name in pack.names} | {f"{name}/": 0 for name in pack.folders}
-    else:
-        prefix = version.folder if version else as_prefix(place.path)
-        sizes = {entry.name[len(prefix) :]: entry.size for entry in store.list(prefix, deep=deep)}
+    prefix = as_prefix(place.path)
+    listed = () if find_version(store, place.path) else store.list(prefix, deep=deep)
+    sizes = {entry.name[len(prefix) :]: entry.size for entry in listed}
+    if not sizes:
+        found = contents(store, place.path, keep_all)
+        sizes = {name: found.size(name) for name in found.names} | {f"{name}/": 0 for name in found.folders}
     if not sizes and place.path:
-        entry = None if place.path.endswith("/") else store.stat(place.path)
-        if entry is None:
-            raise nothing_at(store, place)
-        sizes = {entry.name.rpartition("/")[2]: entry.size}
+        raise nothing_at(store, place)
     shown = {_shorten(name, deep): size for name, size in sizes.items() if not is_partial(name)}
     return [
         Item(name, "folder") if name.endswith("/") else Item(name, "file", size)

@@ -13,7 +13,6 @@ from jobs.data.manifest import Damaged, Manifest, Member
 from jobs.data.plans import Incomplete, Plan
 from jobs.data.pool import block_size, each_file
 from jobs.data.progress import Progress, Totals
-from jobs.data.sending import delete_stored
 from jobs.data.shards import Shard, divide
 from jobs.data.store import Entry, Store
 from jobs.data.tree import Stamp, Tree, is_partial
@@ -71,7 +70,8 @@ class Packer:
         unchanged = len(tree.stamps) - len(moves)
 
         def run(progress: Progress) -> Totals:
-            delete_stored(self._store, "", list(filter(is_partial, self._holdings.files)))
+            litter = list(filter(is_partial, self._holdings.files))
+            each_file(lambda name, _: self._store.delete(self._holdings.files.pop(name).name), litter, lambda _: 0)
             shards = list(divide(tree, fresh, base.digest if base else ""))
             progress.expect(len(fresh), sum(shard.size for shard in shards))
             spared = self._send_shards(shards, ledger, progress)
@@ -127,8 +127,7 @@ class Packer:
                 spared.append(sum(name in self._tree.stamps for name in shard.names))
                 progress.advance(0, shard.size)
             else:
-                entry = Entry(name, shard.size, self._store.write(name, shard.size, shard.chunks(), lanes, count))
-            self._holdings.files[name], self._etags[shard.id] = entry, entry.etag
+                self._store.write(name, shard.size, shard.chunks(), lanes, count)
             self._whole.add(shard.id)
             self._members |= shard.members
             ledger.add_all(
@@ -141,6 +140,10 @@ class Packer:
 
         if problems := each_file(one, shards, lambda shard: shard.size):
             raise Incomplete(problems)
+        # As a listing gives them, since that is what the next push compares them with.
+        files = self._holdings.files
+        files.update((entry.name, entry) for entry in (self._store.list(shards_of(self._prefix)) if shards else ()))
+        self._etags |= {shard.id: files[self._shard_name(shard.id)].etag for shard in shards}
         return sum(spared)
 
     def _send_index(self) -> Version:

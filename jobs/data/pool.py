@@ -1,27 +1,24 @@
-"""Many transfers at once, in bounded memory. Threads are daemons, so that Ctrl-C never waits for the network."""
+"""Many transfers at once, in bounded memory."""
 
 import os
-import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from itertools import chain, islice
-from queue import Queue
 from typing import TypeVar
 
 from jobs.problems import Problem, ServiceError
+from jobs.threads import start
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 BLOCK = 4 << 20
 """The most that a share takes in one request, and the most for which the service gives a checksum."""
-MEMORY = 64 << 20
-"""File content in flight."""
-# A worker holds a socket and a file, and macOS allows a process 256 of them.
-WORKERS = min(256, max(8, os.sysconf("SC_OPEN_MAX") // 3)) if hasattr(os, "sysconf") else 256
 
+_MEMORY = 128 << 20
+_SMALLEST_CLASS = 128 << 10
+# A worker holds a socket and a file, and macOS allows a process 256 of them.
+_MOST_WORKERS = max(8, os.sysconf("SC_OPEN_MAX") // 3) if hasattr(os, "sysconf") else 256
 _FIRST_WORKERS = 16
 _LARGE_FILES = 4
 _QUICK_SECONDS = 2
@@ -45,7 +42,7 @@ def each_file(work: Callable[[T, int], object], items: Iterable[T], size: Callab
     for item in items:
         weight = size(item)
         bound = 1 << (weight - 1).bit_length() if weight <= BLOCK else 2 * BLOCK
-        classes[max(bound, MEMORY // WORKERS)].append(item)
+        classes[max(bound, _SMALLEST_CLASS)].append(item)
     problems: list[Problem] = []
 
     def attempt(item: T) -> None:
@@ -55,55 +52,17 @@ def each_file(work: Callable[[T, int], object], items: Iterable[T], size: Callab
             problems.extend(error.problems)
 
     for bound, members in sorted(classes.items()):
-        workers, lanes = MEMORY // bound, 1
+        workers, lanes = _affordable(bound), 1
         if bound > BLOCK:
             workers = min(_LARGE_FILES, len(members))
-            lanes = max(2, MEMORY // block_size(max(map(size, members))) // workers)
+            lanes = max(2, _affordable(block_size(max(map(size, members)))) // workers)
         _Crew(attempt, members, workers).finish()
     return sorted(problems, key=str)
 
 
-def ordered(work: Callable[[T], R], items: Iterable[T], lanes: int) -> Iterator[R]:
-    """Like `map`, with up to `lanes` calls under way."""
-    if lanes == 1:
-        yield from map(work, items)
-        return
-    running = deque[Future[R]]()
-    for item in items:
-        running.append(start(work, item))
-        if len(running) == lanes:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
-
-
-def ahead(items: Iterable[T]) -> Iterator[T]:
-    """The same items, of which a thread starts to gather up to 150,000 now."""
-    batches, source = Queue[Future[list[T]]](150), iter(items)
-
-    def gather() -> None:
-        while True:
-            batch = Future[list[T]]()
-            _fulfil(batch, lambda: list(islice(source, 1000)))
-            batches.put(batch)
-            if batch.exception() or not batch.result():
-                return
-
-    start(gather)
-    return chain.from_iterable(iter(lambda: batches.get().result(), []))
-
-
-def start(work: Callable[..., R], *arguments: object) -> Future[R]:
-    future = Future[R]()
-    threading.Thread(target=_fulfil, args=(future, work, *arguments), daemon=True).start()
-    return future
-
-
-def _fulfil(future: Future[R], work: Callable[..., R], *arguments: object) -> None:
-    try:
-        future.set_result(work(*arguments))
-    except BaseException as error:
-        future.set_exception(error)
+def _affordable(size: int) -> int:
+    """How many requests of this size fit in memory. Each has a thread, a connection and two copies of its body."""
+    return min(_MOST_WORKERS, _MEMORY // ((512 << 10) + 2 * size))
 
 
 class _Crew:

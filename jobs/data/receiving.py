@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from jobs.data.checksums import Chunk
 from jobs.data.ledger import Ledger
 from jobs.data.plans import Incomplete, Plan
 from jobs.data.pool import each_file
@@ -11,9 +12,10 @@ from jobs.data.store import Changed, Entry, Store
 from jobs.data.target import Target
 from jobs.data.tree import Keep, Stamp, is_partial, read
 from jobs.data.uris import as_prefix
+from jobs.data.versions import RESERVED, is_reserved
 from jobs.problems import Problem
 
-Write = Callable[[str, Iterable[bytes], bool], None]
+Write = Callable[[str, Iterable[Chunk], bool], None]
 """Takes a file's name, its content and whether it is executable."""
 
 
@@ -23,6 +25,8 @@ class Origin(ABC):
     names: Collection[str]
     folders: Collection[str]
     is_one_file = False
+    data_sets: Collection[str] = ()
+    """Folders whose versions are left out."""
 
     @abstractmethod
     def size(self, name: str) -> int: ...
@@ -46,25 +50,26 @@ class Folder(Origin):
         prefix = as_prefix(path)
         self._store = store
         self._entries: dict[str, Entry] = {}
-        folders: set[str] = set()
-        listed = False
+        parents, folders, data_sets = set[str](), set[str](), set[str]()
         for entry in store.list(prefix):
-            listed = True
             name = entry.name[len(prefix) :]
             parent, _, base = name.rpartition("/")
-            if keep(name) and not is_partial(name):
-                while parent and parent not in folders:
-                    folders.add(parent)
-                    parent = parent.rpartition("/")[0]
+            parents.add(parent)
+            if is_reserved(name):
+                data_sets.add(name.partition(RESERVED)[0])
+            elif keep(name) and not is_partial(name):
+                folders.add(parent)
                 if base:
                     self._entries[name] = entry
-        if not listed and path != prefix and keep(name := path.rpartition("/")[2]) and (single := store.stat(path)):
+        if not parents and path != prefix and keep(name := path.rpartition("/")[2]) and (single := store.stat(path)):
             self._entries[name], self.is_one_file = single, True
         # A mount marks each folder with an empty blob of the same name.
-        for name in folders:
-            if name in self._entries and self._entries[name].size == 0:
-                del self._entries[name]
-        self.names, self.folders = self._entries, folders
+        for name in parents:
+            while name:
+                if name in self._entries and self._entries[name].size == 0:
+                    del self._entries[name]
+                name = name.rpartition("/")[0]
+        self.names, self.folders, self.data_sets = self._entries, folders - {""}, data_sets - {""}
 
     def size(self, name: str) -> int:
         return self._entries[name].size
@@ -115,12 +120,12 @@ def plan_receiving(origin: Origin, target: Target, ledger: Ledger, expendable: K
     unchanged = len(origin.names) - len(refused) - len(moves)
 
     def run(progress: Progress) -> Totals:
-        def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
+        def counted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             for chunk in chunks:
                 progress.advance(0, len(chunk))
                 yield chunk
 
-        def write(name: str, chunks: Iterable[bytes], executable: bool) -> None:
+        def write(name: str, chunks: Iterable[Chunk], executable: bool) -> None:
             ledger.add(name, target.write(name, counted(chunks), executable), origin.version(name))
             progress.advance(1, 0)
 

@@ -58,23 +58,16 @@ class Share(Store):
 
     def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[bytes]:
         def piece(offset: int) -> bytes:
-            def download(share: ShareClient) -> bytes:
+            def download(share: ShareClient) -> bytes | None:
                 length = min(BLOCK, entry.size - offset)
                 stream = share.get_file_client(entry.name).download_file(offset, length, validate_content=True)
-                if stream.properties.etag.strip('"') != entry.etag and stream.size != length:
-                    raise Changed(entry.name)
-                etags.add(stream.properties.etag)
-                return stream.readall()
+                return stream.readall() if stream.properties.etag.strip('"') == entry.etag else None
 
-            data = self._try(entry.name, download, 416)
-            if data is None or len(etags) > 1:
+            if (data := self._try(entry.name, download, 416)) is None:
                 raise Changed(entry.name)
             return data
 
-        etags: set[str] = set()
-        yield from ordered(piece, range(0, entry.size, BLOCK), lanes)
-        if etags and etags.pop().strip('"') != entry.etag and (now := self.stat(entry.name)) and now.size != entry.size:
-            raise Changed(entry.name)
+        return ordered(piece, range(0, entry.size, BLOCK), lanes)
 
     def write(
         self,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from jobs.data.access import Access
+from jobs.data.checksums import Chunk
 from jobs.data.pool import FileError
 from jobs.data.uris import as_prefix
 
@@ -62,7 +63,7 @@ class Store(ABC):
         """Empty at or past the end. Not checked against a checksum."""
 
     @abstractmethod
-    def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[bytes]:
+    def chunks(self, entry: Entry, lanes: int = 1) -> Iterator[Chunk]:
         """The content of one version of a file, verified by the time the last chunk has been taken."""
 
     @abstractmethod

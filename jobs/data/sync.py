@@ -10,21 +10,20 @@ from jobs.cloud.workspace import Workspace
 from jobs.data import assets
 from jobs.data.checksums import crc64_of
 from jobs.data.ledger import Ledger
-from jobs.data.listing import locate, nothing_at
+from jobs.data.listing import contents, locate, nothing_at
 from jobs.data.packer import Holdings, Packer
 from jobs.data.patterns import chooser
 from jobs.data.plans import Incomplete, Plan, first_few
 from jobs.data.pool import each_file
 from jobs.data.progress import QUIET, Progress, Totals
-from jobs.data.receiving import Folder, Origin, plan_receiving
+from jobs.data.receiving import plan_receiving
 from jobs.data.sending import delete_stored, plan_sending
 from jobs.data.store import Entry, Store
 from jobs.data.stores import open_store
 from jobs.data.target import Target
 from jobs.data.tree import Keep, Tree
-from jobs.data.unpacker import Pack
 from jobs.data.uris import DataUri, as_prefix, parse_place
-from jobs.data.versions import PLAIN, RESERVED, Version, find_version, glance, history, is_reserved, publish
+from jobs.data.versions import PLAIN, RESERVED, Version, glance, history, is_reserved, publish
 from jobs.problems import InputError
 from jobs.threads import ahead, start
 
@@ -64,13 +63,13 @@ def push(
     """Send what has changed in a folder, or one file, to `STORE/PATH`."""
     source, place = Path(source).expanduser(), parse_place(destination)
     _check_push(source, place, pack, register, delete)
-    keep = _without_versions(chooser(include, exclude))
+    keep = chooser(include, exclude)
     store = open_store(workspace, place.datastore, notify=progress.note)
     store.access.require_writable()
     prefix, single = _aim(source, place.path)
     if prefix and (reason := store.objection(prefix[:-1])):
         raise InputError(f"{place.path!r} cannot be used: {reason}")
-    expendable = keep if delete else None
+    expendable = _unreserved(keep) if delete else None
 
     # These start now, and the store answers while the folder is being read.
     if versioned := pack or register is not None:
@@ -78,7 +77,7 @@ def push(
         holdings = start(Holdings.of, store, prefix) if pack else None
     else:
         listing = ahead(_listing(store, prefix, single))
-    tree = Tree.of([(single, source)]) if single else Tree.scan(source, keep)
+    tree = Tree.of([(single, source)]) if single else Tree.scan(source, keep, RESERVED)
     if not tree.stamps and not tree.problems:
         raise InputError(f"{source} has no files to push", "check the path, and any --include and --exclude")
 
@@ -93,7 +92,7 @@ def push(
             _suggest_packing(plan, progress)
         elif holdings:
             packer = Packer(store, prefix, tree, holdings.result())
-            plan = packer.plan(ledger(prefix + RESERVED), ledger(f"{prefix}{RESERVED}summary"))
+            plan = packer.plan(ledger(prefix), ledger(prefix + RESERVED))
             plan.refused = tree.problems
         else:
             version = Version(prefix, PLAIN, _content_digest(tree))
@@ -133,31 +132,20 @@ def pull(
 ) -> Result:
     """Bring what has changed in `STORE/PATH`, or in a data asset, into a folder."""
     target = Target(Path(destination).expanduser())
-    keep = _without_versions(chooser(include, exclude))
+    keep = chooser(include, exclude)
     place = locate(workspace, source)
     store = open_store(workspace, place.datastore, notify=progress.note)
-    skipped: set[str] = set()
-
-    def keep_stored(name: str) -> bool:
-        if is_reserved(name) and not name.startswith(RESERVED):
-            skipped.add(name.partition(RESERVED)[0])
-        return keep(name)
-
-    chosen = find_version(store, place.path, version)
-    path = chosen.folder if chosen else place.path
-    origin: Origin = Pack(store, chosen, keep) if chosen and chosen.packed else Folder(store, path, keep_stored)
-    for name in sorted(skipped):
+    origin = contents(store, place.path, keep, version)
+    for name in sorted(origin.data_sets):
         progress.note(f"{name} has versions, which come only if you pull that path itself")
     if not origin.names:
         raise nothing_at(store, place)
     if delete and origin.is_one_file:
         raise InputError("--delete is for folders, and this is one file")
-    # Versions of a packed set share a ledger, so that going from one to another reads no file again.
-    with Ledger(
-        store.url(chosen.prefix + RESERVED if chosen and chosen.packed else as_prefix(path)), target.folder
-    ) as ledger:
-        plan = plan_receiving(origin, target, ledger, keep if delete else None)
-        return _carry_out(plan, DataUri(place.datastore, path), dry_run, confirm, progress)
+    # Versions share a ledger, so that going from one to another reads no unchanged file.
+    with Ledger(store.url(as_prefix(place.path).partition(RESERVED)[0]), target.folder) as ledger:
+        plan = plan_receiving(origin, target, ledger, _unreserved(keep) if delete else None)
+        return _carry_out(plan, place, dry_run, confirm, progress)
 
 
 def _carry_out(plan: Plan, place: DataUri, dry_run: bool, confirm: Confirm | None, progress: Progress) -> Result:
@@ -192,7 +180,7 @@ def _listing(store: Store, prefix: str, single: str) -> Iterable[Entry]:
     yield from filter(None, [store.stat(prefix + single)]) if single else store.list(prefix)
 
 
-def _without_versions(keep: Keep) -> Keep:
+def _unreserved(keep: Keep) -> Keep:
     return lambda name: keep(name) and not is_reserved(name)
 
 

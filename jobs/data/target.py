@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobs.data.checksums import crc64
+from jobs.data.checksums import Chunk, crc64
 from jobs.data.pool import FileError
 from jobs.data.tree import BINARY, Keep, settle, stamp
 from jobs.problems import InputError
@@ -18,7 +18,7 @@ from jobs.problems import InputError
 NOT_ON_WINDOWS = re.compile(
     r'[\x00-\x1f"\\:|<>*?]|[. ](?:/|\Z)|(?:\A|/)(?:con|prn|aux|nul|com[1-9]|lpt[1-9]|clock\$)(?:[./]|\Z)', re.IGNORECASE
 )
-ESCAPES = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)|\x00")
+_ESCAPES = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)|\x00")
 
 _IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY, errno.ENAMETOOLONG)
 
@@ -39,7 +39,11 @@ class Target:
 
     def objection(self, name: str) -> str | None:
         """Why this file cannot be written here."""
-        if ESCAPES.search(name):
+        try:
+            os.fsencode(name)
+        except UnicodeEncodeError:
+            return "this machine's locale cannot spell its name, which PYTHONUTF8=1 mends"
+        if _ESCAPES.search(name):
             return "its name has an empty, `.` or `..` part"
         if sys.platform == "win32" and NOT_ON_WINDOWS.search(name):
             return "Windows does not allow its name"
@@ -70,7 +74,7 @@ class Target:
                 with suppress(OSError):
                     self._make_folder(name)
 
-    def write(self, name: str, chunks: Iterable[bytes], executable: bool = False) -> bytes:
+    def write(self, name: str, chunks: Iterable[Chunk], executable: bool = False) -> bytes:
         """Returns the new file's stamp."""
         parent, path = name.rpartition("/")[0], self.path(name)
         # The same name each time, so that a rerun clears up after a kill.
@@ -140,7 +144,7 @@ def _create(path: str, mode: int) -> int:
         return os.open(path, flags, mode)
 
 
-def _fill(descriptor: int, chunks: Iterable[bytes]) -> os.stat_result:
+def _fill(descriptor: int, chunks: Iterable[Chunk]) -> os.stat_result:
     try:
         for chunk in chunks:
             rest = memoryview(chunk)

@@ -23,7 +23,6 @@ BINARY = getattr(os, "O_BINARY", 0)
 _STAMP = struct.Struct("<QqqQI")
 _PARTIAL = re.compile(r"(?:.*/)?\.gpuyard-[0-9a-f]{16}\.partial", re.DOTALL)
 _DEPTH = 250
-_EXCLUDE = "mend it, or leave it out with --exclude"
 
 
 class Stamp(NamedTuple):
@@ -85,10 +84,10 @@ class Tree:
         return tree
 
     @classmethod
-    def scan(cls, folder: Path, keep: Keep = keep_all) -> "Tree":
-        """Links are followed."""
+    def scan(cls, folder: Path, keep: Keep, reserved: str) -> "Tree":
+        """Links are followed. Folders named `reserved` are not entered."""
         tree = cls(os.path.join(folder, "").__add__)  # noqa: PTH118
-        settle(tree._scan("", keep, {_identity(folder.stat())}))
+        settle(tree._scan("", keep, reserved, {_identity(folder.stat())}))
         return tree
 
     def size(self, name: str) -> int:
@@ -104,40 +103,41 @@ class Tree:
     def chunks(self, name: str) -> Iterator[bytes]:
         return read(self.path(name), self.stamps[name])
 
-    def _scan(self, prefix: str, keep: Keep, ancestors: set[tuple[int, int]]) -> int:
+    def _scan(self, prefix: str, keep: Keep, reserved: str, ancestors: set[tuple[int, int]]) -> int:
         """Returns the newest modification time."""
-        folder = self.path(prefix)
+        folder, newest = self.path(prefix), 1
         try:
             names = sorted(os.listdir(folder))  # noqa: PTH208
         except OSError as error:
-            self.problems.append(Problem(f"cannot read {folder}: {error.strerror}", _EXCLUDE))
-            return 1
+            self._object(f"cannot read {folder}: {error.strerror}")
+            return newest
         if not names and prefix:
             self.empty_folders.append(prefix)
-        newest = 1
         for base in names:
             name = prefix + base
             try:
                 status = os.stat(folder + base)  # noqa: PTH116
             except OSError as error:
                 if keep(name):
-                    self.problems.append(Problem(f"cannot read {folder}{base}: {error.strerror}", _EXCLUDE))
+                    self._object(f"cannot read {folder}{base}: {error.strerror}")
                 continue
-            if not stat.S_ISDIR(status.st_mode):
-                if not keep(name) or is_partial(base):
-                    continue
-                if stat.S_ISREG(status.st_mode):
+            if stat.S_ISREG(status.st_mode):
+                if keep(name) and not (base[0] == "." and is_partial(base)):
                     self.stamps[name] = stamp(status)
-                    newest = max(newest, status.st_mtime_ns)
-                else:
-                    self.problems.append(Problem(f"{folder}{base} is not a regular file", _EXCLUDE))
-            elif keep(f"{name}/"):
+                    if status.st_mtime_ns > newest:
+                        newest = status.st_mtime_ns
+            elif not stat.S_ISDIR(status.st_mode):
+                if keep(name):
+                    self._object(f"{folder}{base} is not a regular file")
+            elif f"{base}/" != reserved and keep(f"{name}/"):
                 if _identity(status) in ancestors or len(ancestors) > _DEPTH:
-                    cause = f"{folder}{base} leads back to a folder above it, or is over {_DEPTH} folders deep"
-                    self.problems.append(Problem(cause, _EXCLUDE))
+                    self._object(f"{folder}{base} leads back to a folder above it, or is over {_DEPTH} folders deep")
                 else:
-                    newest = max(newest, self._scan(f"{name}/", keep, ancestors | {_identity(status)}))
+                    newest = max(newest, self._scan(f"{name}/", keep, reserved, ancestors | {_identity(status)}))
         return newest
+
+    def _object(self, cause: str) -> None:
+        self.problems.append(Problem(cause, "mend it, or leave it out with --exclude"))
 
 
 def read(path: str, expected: bytes) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from jobs.data.pool import BLOCK, FileError, each_file
 from jobs.data.receiving import Origin, Write
 from jobs.data.store import Store
 from jobs.data.tree import Keep, Stamp
+from jobs.data.uris import as_prefix
 from jobs.data.versions import Version, shards_of
 from jobs.problems import Problem
 from jobs.threads import ordered
@@ -30,14 +31,19 @@ def read_manifest(store: Store, version: Version) -> Manifest:
 
 
 class Pack(Origin):
-    def __init__(self, store: Store, version: Version, keep: Keep) -> None:
+    def __init__(self, store: Store, version: Version, keep: Keep, inside: str = "") -> None:
+        """`inside` narrows it to one folder or file."""
         self._store = store
         self._shards = shards_of(version.prefix)
-        self._members = read_manifest(store, version).members
-        self.folders = [name[:-1] for name in self._members if name.endswith("/") and keep(name)]
-        for name in [name for name in self._members if name.endswith("/") or not keep(name)]:
-            del self._members[name]
-        self.names = self._members
+        members, prefix = read_manifest(store, version).members, as_prefix(inside)
+        if inside != prefix and inside in members:
+            members, self.is_one_file = {inside.rpartition("/")[2]: members[inside]}, True
+        elif prefix:
+            members = {name[len(prefix) :]: member for name, member in members.items() if name.startswith(prefix)}
+        self.folders = [name[:-1] for name in members if name.endswith("/") and keep(name)]
+        for name in [name for name in members if name[-1:] in "/" or not keep(name)]:
+            del members[name]
+        self.names = self._members = members
 
     def size(self, name: str) -> int:
         return self._members[name].size

@@ -10,12 +10,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pyreqwest.client import SyncClient, SyncClientBuilder
-from pyreqwest.exceptions import BuilderError, RequestError
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from jobs.data.access import NO_ANSWER, Refusal
 from jobs.problems import InputError
+
+# Its allocator reads this as it loads. Otherwise it gives every thread huge pages: 900 MB in all, and twice the CPU.
+os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+from pyreqwest.client import SyncClient, SyncClientBuilder
+from pyreqwest.exceptions import BuilderError, RequestError
 
 _LARGE_BODY = 256 << 10
 
@@ -23,7 +26,7 @@ _LARGE_BODY = 256 << 10
 class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]
-    body: bytes
+    body: memoryview
 
 
 def send(ca: str | None, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Reply:
@@ -35,7 +38,7 @@ def send(ca: str | None, method: str, url: str, headers: dict[str, str], body: b
         request = request.body_bytes(body) if body else request.header("Content-Length", "0")
     try:
         reply = request.build().send()
-        return Reply(reply.status, reply.headers, reply.bytes().to_bytes())
+        return Reply(reply.status, reply.headers, memoryview(reply.bytes()))
     except RequestError:
         raise Refusal(None, NO_ANSWER) from None
 
