@@ -43,6 +43,11 @@ def time_text(time: datetime | None) -> str | None:
     return time.astimezone().strftime("%Y-%m-%d %H:%M") if time else None
 
 
+def without_sas(text: str) -> str:
+    """People put signed links in their jobs' inputs, and then share our output and reports."""
+    return re.sub(r"(?<=[?&;]sig=)[\w%+/=]+", "...", text)
+
+
 def slug(text: str, separator: str, limit: int) -> str:
     return re.sub("[^a-z0-9]+", separator, text.lower()).strip(separator)[:limit].rstrip(separator)
 

@@ -1,6 +1,7 @@
-"""Switches that make the cloud misbehave on purpose, and the network faults among them."""
+"""Switches that make the cloud misbehave on purpose, the network faults among them, and a disk that is really full."""
 
 import random
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,28 @@ def network(cloud: Cloud, *, busy_status: int) -> Middleware:
         response = await handler(request)
         if chance.random() < switches.get("cut", 0) and request.transport:
             request.transport.abort()  # The work is done, but the caller never learns of it.
+        return response
+
+    return middleware
+
+
+def full_disk(cloud: Cloud, *, status: int) -> Middleware:
+    """Names the cause, with a `status` that clients do not retry. SQLite and Azurite each fail in their own way."""
+
+    def check() -> None:
+        if shutil.disk_usage(cloud.home.local).free < 2**20:
+            raise CloudError(status, "LocalDiskFull", f"No space left on the disk that holds {cloud.home.local}.")
+
+    @web.middleware
+    async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request)
+        except Exception as error:
+            if not isinstance(error, CloudError) or error.status >= 500:
+                check()
+            raise
+        if response.status >= 500 and not response.prepared:
+            check()
         return response
 
     return middleware

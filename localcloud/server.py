@@ -39,6 +39,7 @@ async def serve(home: Home) -> None:
     async with AsyncExitStack() as running:
         for name, app in apps.items():
             app.middlewares.append(faults.network(cloud, busy_status=429 if name == "arm" else 503))
+            app.middlewares.append(faults.full_disk(cloud, status=400 if name == "arm" else 507))
             runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
             await runner.setup()
             running.push_async_callback(runner.cleanup)

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import click
 
 from jobs.problems import InputError, Problem
+from jobs.text import without_sas
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -31,7 +32,7 @@ def discard(stream: TextIO) -> None:
 
 def plain(text: object) -> str:
     """Names come from other people: keep their control characters away from the terminal."""
-    return _CONTROL.sub("?", str(text))
+    return _CONTROL.sub("?", without_sas(str(text)))
 
 
 def note(line: str) -> None:
@@ -42,7 +43,7 @@ def note(line: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, default=str))
+    click.echo(without_sas(json.dumps(value, indent=2, default=str)))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -143,7 +143,11 @@ def _prepare(workspace: Workspace, spec: Spec, name: str | None) -> tuple[Submit
 
 def _start(submitter: Submitter, draft: Draft, yes: bool) -> Job:
     confirm("Start it?", yes or draft.existing is not None)
-    job, created = submitter.start(draft)
+    try:
+        job, created = submitter.start(draft)
+    except KeyboardInterrupt:
+        note(f"\n{draft.name} may have started: look with `gpuyard show {draft.name}`")
+        raise
     link = f": {job.url}" if job.url else ""
     note(f"submitted {job.name}{link}" if created else f"nothing new was started: {job.name} is there already")
     return job

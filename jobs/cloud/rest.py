@@ -1,5 +1,6 @@
 """JSON over HTTPS to Azure Resource Manager and Azure ML, with retries and readable errors."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,6 +18,9 @@ from jobs.problems import ServiceError, tolerating
 
 API_VERSION = os.environ.get("GPUYARD_API_VERSION", "2025-12-01")
 CONNECTIONS = 64
+
+# Microsoft's libraries would print each sign-in source that they tried, and a traceback for a reply that is not XML.
+logging.getLogger("azure").addHandler(logging.NullHandler())
 
 _FIXES = {
     401: "sign in again with `az login`",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 from functools import cache
@@ -55,8 +54,6 @@ def _credential() -> TokenCredential:
         DefaultAzureCredential,
     )
 
-    # It would otherwise print a page about every source that it tried.
-    logging.getLogger("azure.identity").addHandler(logging.NullHandler())
     if in_github_actions():
         return ClientAssertionCredential(os.environ["AZURE_TENANT_ID"], os.environ["AZURE_CLIENT_ID"], github_assertion)
     default = DefaultAzureCredential(process_timeout=_AZ_SECONDS)

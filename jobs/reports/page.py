@@ -7,6 +7,7 @@ from string import Template
 
 from jobs.reports.chart import line_chart
 from jobs.reports.compare import Comparison
+from jobs.text import without_sas
 
 _COLOURS = 10
 
@@ -24,13 +25,14 @@ def html_page(comparison: Comparison, table: Sequence[Sequence[str]]) -> str:
     )
     shared = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in comparison.shared.items())
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.substitute(
+    page = template.substitute(
         title=f"Comparison of {len(rows)} runs" if len(rows) > 1 else escape(comparison.entries[0].name),
         highlights=highlights,
         table=f"<thead><tr>{_cells('th', header)}</tr></thead><tbody>{body}</tbody>",
         shared=shared and f"<h2>Shared parameters</h2><dl>{shared}</dl>",
         charts=_curves(comparison, styles) + _scaling(comparison, styles),
     )
+    return without_sas(page)
 
 
 def _curves(comparison: Comparison, styles: list[str]) -> str:
