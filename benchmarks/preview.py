@@ -26,8 +26,7 @@ def config(clusters: int, containers: int) -> dict[str, Any]:
 
 def write_twin(ours: Project, bare: Project) -> int:
     """Give `bare` our resources as literals, with no config, components or dependencies, and a state to match."""
-    text = ours.pulumi("stack", "export", "--show-secrets").stdout
-    state = json.loads(text.replace(f"::{ours.path.name}", f"::{bare.path.name}"), object_hook=_revealed)
+    state = json.loads(json.dumps(ours.state()).replace(f"::{ours.path.name}", f"::{bare.path.name}"))
     resources = [item for item in state["deployment"]["resources"] if not item["type"].startswith("gpuyard:")]
     lines = ["import pulumi_azure_native as azure"]
     for item in resources:
@@ -43,10 +42,6 @@ def write_twin(ours: Project, bare: Project) -> int:
     (bare.path / "state.json").write_text(json.dumps(state), encoding="utf-8")
     bare.pulumi("stack", "import", "--file", bare.path / "state.json")
     return len(lines) - 1
-
-
-def _revealed(value: dict[str, Any]) -> Any:
-    return json.loads(value["plaintext"]) if "plaintext" in value else value
 
 
 def _keyword(key: str) -> str:

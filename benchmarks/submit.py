@@ -62,6 +62,10 @@ def write_project(folder: Path, count: int) -> Path:
     return folder / "job.yml"
 
 
+def edit_code(spec: Path) -> None:
+    (spec.parent / "src" / "train.py").write_text(f"print({uuid.uuid4().hex!r})\n", encoding="utf-8")
+
+
 def main() -> None:
     options = arguments(__doc__)
     count, ignored = (20, 500) if options.quick else (200, 50_000)
@@ -71,7 +75,7 @@ def main() -> None:
         source = spec.parent / "src"
 
         def edit() -> None:
-            (source / "train.py").write_text(f"print({uuid.uuid4().hex!r})\n", encoding="utf-8")
+            edit_code(spec)
             service.blobs.clear()
 
         def submitted(out: str, files: int) -> bool:

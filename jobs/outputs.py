@@ -54,6 +54,11 @@ class Platform:
     exhaustive: bool = False
     """True when the stack made the workspace. Otherwise the workspace may hold clusters and datastores not listed."""
 
+    @property
+    def subscription(self) -> str:
+        """Its ARM id."""
+        return "/".join(self.workspace_id.split("/")[:3])
+
     def to_output(self) -> dict[str, Any]:
         return {"version": VERSION, **asdict(self)}
 

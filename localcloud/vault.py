@@ -1,7 +1,6 @@
-"""Key Vault's secrets, and the endpoint from which a node gets its identity's tokens."""
+"""Key Vault's secrets."""
 
 import re
-import time
 import uuid
 
 from aiohttp import web
@@ -9,16 +8,12 @@ from aiohttp import web
 from localcloud.access import GET_SECRET, SET_SECRET
 from localcloud.cloud import CALLER, CLOUD
 from localcloud.errors import CloudError
-from localcloud.identity import AUDIENCES
 from localcloud.resource_types import VAULT
-
-_HOUR = 3600
 
 
 def install(app: web.Application) -> None:
     for secret in ("/vaults/{vault}/secrets/{name}", "/vaults/{vault}/secrets/{name}/"):
         app.add_routes([web.get(secret, _get_secret), web.put(secret, _set_secret)])
-    app.router.add_get("/msi/token", _token)
 
 
 def _key(request: web.Request, action: str) -> str:
@@ -53,14 +48,3 @@ async def _set_secret(request: web.Request) -> web.Response:
     }
     request.app[CLOUD].keep_secrets(key, secret)
     return web.json_response(secret)
-
-
-async def _token(request: web.Request) -> web.Response:
-    resource = request.query.get("resource", "")
-    if resource.rstrip("/") not in AUDIENCES:
-        raise CloudError(400, "invalid_resource", f"The resource '{resource}' is unknown.")
-    token = request.app[CLOUD].issuer.token(request[CALLER], resource.rstrip("/"), _HOUR)
-    expires = str(int(time.time() + _HOUR))
-    return web.json_response(
-        {"access_token": token, "expires_on": expires, "resource": resource, "token_type": "Bearer"}
-    )

@@ -71,7 +71,7 @@ def apply(
 
 
 def _headline(changes: list[Action], count: int) -> str:
-    from jobs.gitops.reconcile import total
+    from jobs.clusters.prices import total
 
     text = f"{len(changes)} to change, {count - len(changes)} unchanged"
     if plans := [action.plan for action in changes if action.plan]:
@@ -83,7 +83,6 @@ def _headline(changes: list[Action], count: int) -> str:
 
 
 def _report(actions: list[Action], as_json: bool) -> None:
-
     if as_json:
         show_json([action.summary() for action in actions])
     elif actions:

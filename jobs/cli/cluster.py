@@ -153,7 +153,6 @@ def ssh(name: str, command: tuple[str, ...], node: int, key: str | None, only_pr
 
 
 def _columns(found: Overview) -> dict[str, Any]:
-
     state = found.cluster
     return {
         "size": state.size,

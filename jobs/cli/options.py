@@ -1,7 +1,9 @@
 """Options that several commands share, and the kinds of value that they take."""
 
+import functools
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -63,6 +65,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the spec, as in inputs.lr=0.1."
 )
+file_option = click.option("--file", "-f", "named", multiple=True, metavar="SPEC", help="The same as SPEC.")
 name_option = click.option("--name", "-n", help="The job's name. Default: the spec's, or a new one.")
 timeout_option = click.option(
     "--timeout", type=DURATION, help="Give up waiting after this long, as in 90s or 2h. The job carries on."
@@ -81,6 +84,30 @@ pulumi_stack_option = click.option(
     metavar="NAME",
     help="A Pulumi stack. Default: GPUYARD_STACK.",
 )
+
+
+def spec_argument(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds SPEC, `-f` and `--set`, and calls `command` with `spec_file` and `overrides`."""
+
+    @click.argument("words", nargs=-1, metavar="SPEC")
+    @file_option
+    @set_option
+    @functools.wraps(command)
+    def with_spec(words: Sequence[str], named: Sequence[str], overrides: Sequence[str], **others: Any) -> None:
+        files, overrides = files_and_overrides(words, named, overrides)
+        if len(files) != 1:
+            raise click.UsageError(f"give one job file{', not ' + ' and '.join(files) if files else ''}")
+        command(spec_file=files[0], overrides=overrides, **others)
+
+    return with_spec
+
+
+def files_and_overrides(
+    words: Sequence[str], named: Sequence[str], overrides: Sequence[str]
+) -> tuple[list[str], tuple[str, ...]]:
+    """`az ml` takes several KEY=VALUE after one `--set`. Click hands those over as arguments."""
+    more = [word for word in words if overrides and "=" in word and not os.path.exists(word)]  # noqa: PTH110
+    return [*named, *(word for word in words if word not in more)], (*overrides, *more)
 
 
 def filter_options(command: F) -> F:

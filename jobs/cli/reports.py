@@ -114,7 +114,6 @@ def cost(by: str, as_csv: bool, stack: str | None, as_json: bool, **filters: Any
 
 
 def _table(found: Comparison) -> list[list[str]]:
-
     shared, metrics = found.shared, found.metrics
     varied = [name for name in found.parameters if name not in shared]
     table = [["NAME", "STATUS", "CLUSTER", "NODES", *varied, *metrics, "RAN FOR", "COST (EST.)", "COMMIT"]]

@@ -1,41 +1,30 @@
-"""`validate` and `render`, and the SPEC argument of every command that takes one."""
+"""`validate` and `render`."""
 
 from __future__ import annotations
 
-import functools
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobs.cli.options import example, json_option, name_option, set_option, stack_option
+from jobs.cli.options import (
+    example,
+    file_option,
+    files_and_overrides,
+    json_option,
+    name_option,
+    set_option,
+    spec_argument,
+    stack_option,
+)
 from jobs.cli.output import note, plain, show_json, show_problems, show_table
 from jobs.problems import InputError, Problem, refuse
 
 if TYPE_CHECKING:
     from jobs.outputs import Platform
     from jobs.spec.model import Spec
-
-_file_option = click.option("--file", "-f", "named", multiple=True, metavar="SPEC", help="The same as SPEC.")
-
-
-def spec_argument(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds SPEC, `-f` and `--set`, and calls `command` with `spec_file` and `overrides`."""
-
-    @click.argument("words", nargs=-1, metavar="SPEC")
-    @_file_option
-    @set_option
-    @functools.wraps(command)
-    def with_spec(words: Sequence[str], named: Sequence[str], overrides: Sequence[str], **others: Any) -> None:
-        files, overrides = _split(words, named, overrides)
-        if len(files) != 1:
-            raise click.UsageError(f"give one job file{', not ' + ' and '.join(files) if files else ''}")
-        command(spec_file=files[0], overrides=overrides, **others)
-
-    return with_spec
 
 
 def load_spec(spec_file: str, overrides: Sequence[str], platform: Platform | None) -> Spec:
@@ -49,7 +38,7 @@ def load_spec(spec_file: str, overrides: Sequence[str], platform: Platform | Non
 
 @click.command(epilog=example("gpuyard validate job.yml", "gpuyard validate --stack dev jobs/"))
 @click.argument("words", nargs=-1, metavar="SPEC...")
-@_file_option
+@file_option
 @set_option
 @stack_option
 @click.option("--skip-others", is_flag=True, help="Pass over the YAML files that are not job files.")
@@ -73,7 +62,7 @@ def validate(
     if schema:
         show_json(job_schema())
         return
-    names, overrides = _split(words, named, overrides)
+    names, overrides = files_and_overrides(words, named, overrides)
     if not names:
         raise click.UsageError("give a job file or a folder")
     results = dict(_check_each(_job_files(names, skip_others), overrides, _platform(stack)))
@@ -137,12 +126,6 @@ def render(
         registered: list[dict[str, Any]] = []
         body = showing.with_placeholders(request.render(with_commit(spec), platform, name), registered)
         show_json(body | {"assets": registered} if assets else body)
-
-
-def _split(words: Sequence[str], named: Sequence[str], overrides: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
-    """`az ml` takes several KEY=VALUE after one `--set`. Click hands those over as arguments."""
-    more = [word for word in words if overrides and "=" in word and not os.path.exists(word)]  # noqa: PTH110
-    return [*named, *(word for word in words if word not in more)], (*overrides, *more)
 
 
 def _platform(stack: str | None) -> Platform | None:

@@ -14,13 +14,14 @@ from jobs.cli.options import (
     example,
     json_option,
     name_option,
+    spec_argument,
     stack_option,
     timeout_option,
     to_option,
     yes_option,
 )
 from jobs.cli.output import confirm, note, show_json, show_problems
-from jobs.cli.specs import load_spec, spec_argument
+from jobs.cli.specs import load_spec
 from jobs.problems import GpuyardError, InputError, ServiceError
 from jobs.text import counted, duration_text, money_text
 
@@ -175,7 +176,6 @@ def _keep_warm(workspace: Workspace, job: Job, seconds: float) -> None:
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
-
     for part in plan.parts:
         price = f"about {money_text(part.hourly, plan.currency)} an hour" if part.hourly else "price unknown"
         limit = f"time limit {duration_text(part.seconds)}" if part.seconds else "no time limit"

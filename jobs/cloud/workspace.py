@@ -7,6 +7,7 @@ from urllib.parse import quote
 from jobs.cloud.endpoints import Cloud, cloud_of
 from jobs.cloud.rest import Rest
 from jobs.cloud.stack import find_platform
+from jobs.nested import dig
 from jobs.outputs import Platform
 
 
@@ -43,10 +44,17 @@ class Workspace(Rest):
         """The URL of a data-plane route, such as `service("history/v1.0", "rundata")`."""
         return f"{self._data_plane}/{service}{self.id}/{path}"
 
+    def version(self, collection: str, name: str, version: str | None) -> Any:
+        """That version of an asset, or without one the newest. None if there is no such thing."""
+        if version is not None:
+            return self.find(path(collection, name, "versions", version))
+        newest = self.find(path(collection, name, "versions"), query={"$orderBy": "createdtime desc", "$top": "1"})
+        return dig(newest, "value", 0)
+
     def regional(self, path: str) -> str:
         """The ARM path of a route that covers the subscription's use of the region: `usages` or `vmSizes`."""
-        subscription = "/".join(self.id.split("/")[:3])
-        return f"{subscription}/providers/Microsoft.MachineLearningServices/locations/{self.location}/{path}"
+        provider = f"{self.platform.subscription}/providers/Microsoft.MachineLearningServices"
+        return f"{provider}/locations/{self.location}/{path}"
 
 
 def connect(stack: str | None = None) -> Workspace:

@@ -1,6 +1,7 @@
 """The region's VM sizes and their list prices. Prices are estimates: they know nothing of discounts, disks or tax."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -79,6 +80,11 @@ def public_offer(workspace: Workspace, size: Size) -> Offer:
         spot=spot,
         currency="USD",
     )
+
+
+def total(amounts: Sequence[float | None]) -> float | None:
+    """Unknown if any part is."""
+    return None if None in amounts else sum(filter(None, amounts))
 
 
 def _offer(item: dict[str, Any]) -> Offer:

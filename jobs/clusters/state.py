@@ -88,14 +88,14 @@ class Node:
 
 
 def list_clusters(workspace: Workspace) -> list[ClusterState]:
-    bodies = [body for body in workspace.pages("computes") if _is_cluster(body)]
+    bodies = [body for body in workspace.pages("computes") if is_cluster(body)]
     return sorted(map(ClusterState.from_arm, bodies), key=lambda cluster: cluster.name)
 
 
 def find_cluster(workspace: Workspace, name: str) -> ClusterState | None:
     """None if there is no such compute, or it is not a cluster."""
     body = workspace.find(path("computes", name)) if name.strip(".") else None
-    return ClusterState.from_arm(body) if body and _is_cluster(body) else None
+    return ClusterState.from_arm(body) if body and is_cluster(body) else None
 
 
 def get_cluster(workspace: Workspace, name: str) -> ClusterState:
@@ -128,7 +128,7 @@ def list_nodes(workspace: Workspace, name: str) -> list[Node]:
     ]
 
 
-def _is_cluster(body: dict[str, Any]) -> bool:
+def is_cluster(body: dict[str, Any]) -> bool:
     return bool(body["properties"].get("computeType") == "AmlCompute")
 
 

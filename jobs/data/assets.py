@@ -27,10 +27,7 @@ def find_asset(workspace: Workspace, reference: str) -> Any:
         return workspace.find(match[1])
     match = _REFERENCE.fullmatch(reference)
     assert match
-    if match[2]:
-        return workspace.find(path("data", match[1], "versions", match[2]))
-    newest = workspace.find(path("data", match[1], "versions"), query={"$orderBy": "createdtime desc", "$top": "1"})
-    return next(iter((newest or {}).get("value") or []), None)
+    return workspace.version("data", match[1], match[2])
 
 
 def place_of(asset: Any) -> DataUri | None:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from jobs.cloud.endpoints import Cloud
@@ -17,10 +18,7 @@ _SHARE_ROLES = ("Storage File Data Privileged Reader", "Storage File Data Privil
 def open_store(workspace: Workspace, datastore: str, *, notify: Notify = silent, patient: bool = True) -> Store:
     """A store that is not `patient` fails at its first 403, without waiting for a new role to apply."""
     datastore = datastore.lower().replace("-", "_")
-    resource = workspace.find(path("datastores", datastore))
-    if resource is None:
-        raise InputError(f"the workspace has no datastore {datastore!r}", suggest(datastore, datastores(workspace)))
-    properties = resource["properties"]
+    properties = get_datastore(workspace, datastore)
     kind, account = properties["datastoreType"], properties.get("accountName")
     name = properties.get("containerName") or properties.get("fileShareName") or properties.get("filesystem")
     suffix = properties.get("endpoint") or "core.windows.net"
@@ -50,6 +48,13 @@ def store_at(cloud: Cloud, sas_url: str, *, notify: Notify = silent) -> Store:
     parts = urlsplit(url)
     scope = f"container {parts.path.rstrip('/').rpartition('/')[2]} at {parts.hostname}"
     return Container(url.rstrip("/"), Access(cloud, scope, lambda: sas, notify=notify))
+
+
+def get_datastore(workspace: Workspace, name: str) -> Any:
+    """Its properties."""
+    if resource := workspace.find(path("datastores", name)):
+        return resource["properties"]
+    raise InputError(f"the workspace has no datastore {name!r}", suggest(name, datastores(workspace)))
 
 
 def datastores(workspace: Workspace) -> dict[str, str]:

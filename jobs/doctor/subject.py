@@ -62,7 +62,7 @@ class Subject:
     def subscription(self) -> str:
         """Its ARM id, found as Pulumi's provider finds it."""
         if self.platform:
-            return "/".join(self.platform.workspace_id.split("/")[:3])
+            return self.platform.subscription
         chosen = LOCAL_SUBSCRIPTION if self.stack == LOCAL else self.config.get("azure-native:subscriptionId")
         chosen = chosen or os.environ.get("ARM_SUBSCRIPTION_ID") or _azure_cli_subscription()
         if not re.fullmatch(r"[0-9a-fA-F-]{36}", str(chosen)):

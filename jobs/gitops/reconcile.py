@@ -1,7 +1,7 @@
 """Bring the workspace in line with a folder. A job is named after its content, so a name is started only once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -142,11 +142,6 @@ class Reconciler:
         same = (marks.get(FOLDER), marks.get(CONTENT), found.get("isEnabled")) == (self._folder.id, content, enabled)
         status = ("Enabled" if found.get("isEnabled") else "Disabled") if found else None
         return Action(verb="keep" if same else "schedule", name=name, file=file, status=status)
-
-
-def total(amounts: Sequence[float | None]) -> float | None:
-    """Unknown if any part is."""
-    return None if None in amounts else sum(filter(None, amounts))
 
 
 def _stem(spec: Spec) -> str:

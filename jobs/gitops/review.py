@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jobs.cloud.workspace import Workspace
-from jobs.clusters.prices import Offer, offers
+from jobs.clusters.prices import Offer, offers, total
 from jobs.extensions import capacity
 from jobs.extensions.expand import expand
 from jobs.extensions.facts import Facts
 from jobs.gitops.folder import read_folder
 from jobs.gitops.preview import CLUSTER, WORKSPACE, Preview
-from jobs.gitops.reconcile import Action, Reconciler, total
+from jobs.gitops.reconcile import Action, Reconciler
 from jobs.outputs import Platform
 from jobs.problems import InputError, Problem, ServiceError
 from jobs.sizes import find_size

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from jobs.cloud.workspace import Workspace
+from jobs.clusters.prices import total
 from jobs.nested import dig
 from jobs.problems import Notify, silent
-from jobs.reports.cost import LANES, Charge, Tariff
+from jobs.reports.cost import LANES, Tariff
 from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
 from jobs.tracking.job import Job, attempts, get_job
@@ -118,7 +119,7 @@ def _entry(workspace: Workspace, tariff: Tariff, subject: _Subject, with_curves:
         cluster=charges[-1].cluster,
         nodes=charges[-1].nodes,
         seconds=sum(timed) if timed else None,
-        cost=_cost(charges),
+        cost=total([charge.cost for charge in charges]),
         commit=job.commit,
         # What was submitted wins over what the script logged under the same name.
         parameters=logged_parameters(workspace, run.original) | _inputs(job, subject.label) | run.parameters,
@@ -136,7 +137,3 @@ def _inputs(job: Job, label: str) -> dict[str, str]:
 def _resumed(earlier: Curve, later: Curve) -> Curve:
     """A new attempt repeats the steps since the last checkpoint, and its values replace the lost ones."""
     return [point for point in earlier if not later or point[0] < later[0][0]] + later
-
-
-def _cost(charges: list[Charge]) -> float | None:
-    return None if any(charge.cost is None for charge in charges) else sum(charge.cost or 0 for charge in charges)

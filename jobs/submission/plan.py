@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from jobs.clusters.prices import total
 from jobs.extensions import budget
 from jobs.extensions.attempts import retries_of
 from jobs.extensions.facts import Facts, cluster_of, fallback_of
@@ -47,8 +48,8 @@ class Plan:
 
     @property
     def highest_cost(self) -> float | None:
-        costs = [part.highest_cost for part in self.parts]
-        return None if None in costs else sum(filter(None, costs)) * (self.retries + 1)
+        each = total([part.highest_cost for part in self.parts])
+        return each and each * (self.retries + 1)
 
     def summary(self) -> dict[str, Any]:
         return asdict(self) | {"highest_cost": self.highest_cost}

@@ -5,10 +5,10 @@ import re
 from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.prices import Offer, cluster_offers
 from jobs.clusters.quota import Limit, limits_in
-from jobs.clusters.state import ClusterState, get_cluster
+from jobs.clusters.state import ClusterState, get_cluster, is_cluster
 from jobs.data.packing import Resolved, resolve_input
 from jobs.data.store import Store
-from jobs.data.stores import open_store
+from jobs.data.stores import get_datastore, open_store
 from jobs.data.uris import DataUri, is_datastore_uri, parse
 from jobs.problems import InputError, suggest
 from jobs.submission.secrets import has_secret
@@ -30,7 +30,7 @@ class Survey:
         body = self.workspace.find(path("computes", name))
         if body is None:
             return get_cluster(self.workspace, name)
-        return ClusterState.from_arm(body) if body["properties"].get("computeType") == "AmlCompute" else None
+        return ClusterState.from_arm(body) if is_cluster(body) else None
 
     @once
     def offers(self) -> dict[str, Offer]:
@@ -47,27 +47,19 @@ class Survey:
     @once
     def asset(self, collection: str, name: str, version: str | None) -> str:
         """The ARM id of a version; with None, of the newest."""
-        versions = path(collection, name, "versions")
-        if version is None:
-            page = self.workspace.find(versions, query={"$orderBy": "createdtime desc", "$top": "1"})
-            found = page and next(iter(page.get("value") or []), None)
-        else:
-            found = self.workspace.find(f"{versions}/{path(version)}")
-        if found:
+        if found := self.workspace.version(collection, name, version):
             return str(found["id"])
         names = [item["name"] for item in self.workspace.pages(collection)]
         if version is None or name not in names:
             raise InputError(f"the workspace has no {_NOUNS[collection]} {name!r}", suggest(name, names))
-        known = ", ".join(item["name"] for item in self.workspace.get(versions).get("value") or [])
+        page = self.workspace.get(path(collection, name, "versions"))
+        known = ", ".join(item["name"] for item in page.get("value") or [])
         raise InputError(f"{_NOUNS[collection]} {name!r} has no version {version}", f"use @latest, or one of {known}")
 
     @once
     def datastore(self, name: str) -> str:
         """Its type."""
-        if found := self.workspace.find(path("datastores", name)):
-            return str(found["properties"]["datastoreType"])
-        names = [item["name"] for item in self.workspace.pages("datastores")]
-        raise InputError(f"the workspace has no datastore {name!r}", suggest(name, names))
+        return str(get_datastore(self.workspace, name)["datastoreType"])
 
     @once
     def holds(self, uri: DataUri) -> bool | None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from localcloud.cloud import CLOUD
-from localcloud.ml import assets, computes, history, jobs, mlflow, schedules
+from localcloud.ml import assets, computes, history, jobs, mlflow, region, schedules
 from localcloud.ml.exchange import SCHEDULER
 from localcloud.resource_types import WORKSPACE
 from localcloud.scheduler.core import Scheduler
@@ -16,7 +16,7 @@ def install(app: web.Application) -> None:
     scheduler = app[SCHEDULER] = Scheduler(cloud)
     computes.install(cloud, scheduler)
     cloud.on_delete[WORKSPACE].append(scheduler.delete_workspace)
-    for area in (jobs, history, assets, computes, schedules, mlflow):
+    for area in (jobs, history, assets, computes, region, schedules, mlflow):
         app.add_routes(area.routes)
     app.cleanup_ctx.append(_run_scheduler)
 

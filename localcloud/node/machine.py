@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from localcloud.node.order import Task
+from localcloud.placeholders import fill
 
-_PLACEHOLDER = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # All that a job inherits: how this machine reaches package indexes and model hubs, and its GPUs.
 _INHERITED = re.compile(r"(?i:https?_proxy)|PIP_\w+|HF_HUB_\w+|HF_ENDPOINT|CUDA_VISIBLE_DEVICES|LD_LIBRARY_PATH")
@@ -38,7 +38,8 @@ class Machine:
             folder.mkdir(parents=True, exist_ok=True)
 
     def command(self, task: Task) -> str:
-        return _substitute(task.command, task.values | self.paths)
+        """Values go in unquoted, as on Azure."""
+        return str(fill(task.command, task.values | self.paths))
 
     def variables(self, task: Task) -> dict[str, str]:
         """What Azure sets, and what the job asks for."""
@@ -50,7 +51,7 @@ class Machine:
             "PYTHONUNBUFFERED": "1",
             "TMPDIR": str(self.temporary),
             **{f"AZURE_ML_INPUT_{name}": value for name, value in inputs.items()},
-            **{name: _substitute(value, known) for name, value in task.variables.items()},
+            **fill(task.variables, known),
         }
 
     def image_variables(self, programs: list[Path], certificates: Path) -> dict[str, str]:
@@ -65,8 +66,3 @@ class Machine:
             # So that a launcher of the cached environment, such as torchrun, sees what the job has installed.
             "PYTHONPATH": str(self.environment / "packages"),
         }
-
-
-def _substitute(text: str, values: dict[str, str]) -> str:
-    """Values go in unquoted, as on Azure."""
-    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)

@@ -3,9 +3,6 @@
 import json
 import subprocess
 import sys
-from contextlib import suppress
-
-import psutil
 
 from localcloud.identity import ADMIN, STORAGE
 from localcloud.node.order import Data, Order, Place, Result
@@ -102,9 +99,3 @@ class Rig:
             self.process.wait(60)
             self.process.stdin.close()
             self.process.stdout.close()
-
-
-def alive(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False

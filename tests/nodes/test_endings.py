@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from localcloud.node.order import Environment
-from tests.nodes.rig import alive
+from tests.support.processes import alive
 from tests.support.waiting import until
 
 # Ignores every polite signal, and starts a daemon that keeps no tie to it: no session, group, parent or variable.

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from localcloud.node.order import Environment
-from tests.nodes.rig import DUMP, alive
+from tests.nodes.rig import DUMP
+from tests.support.processes import alive
 
 # Joins the real MPI world through the library beside mpirun, and adds up the ranks.
 MPI_SUM = """
@@ -45,6 +48,14 @@ def test_values_are_substituted_once_and_unquoted_but_outputs_never_in_variables
     )
 
     assert log == "a|b|${{inputs.words}}|a b|${{outputs.o}}|a b|it's $HOME\n\n"
+
+
+@settings(max_examples=4)
+@given(st.lists(st.text("'\"`$(){}\\;&|<>#*~! \t\n-=é"), min_size=50, max_size=50))
+def test_any_text_in_a_variable_arrives_unchanged(rig, values):
+    variables = {f"V{number}": value for number, value in enumerate(values)}
+
+    assert json.loads(rig.complete(DUMP, variables=variables)).items() >= variables.items()
 
 
 def test_a_job_inherits_nothing_private_from_the_server(rig):

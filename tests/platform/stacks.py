@@ -107,7 +107,7 @@ def pull(project, source, **options):
 
 def strict_type_violations(shared, project):
     """Returns them with the types that Microsoft's files do not cover."""
-    state = json.loads(project.pulumi("stack", "export", "--show-secrets").stdout, object_hook=_revealed)
+    state = project.state()
     found, uncovered = [], set()
     for item in state["deployment"]["resources"]:
         if item["type"].startswith("azure-native:"):
@@ -120,7 +120,3 @@ def strict_type_violations(shared, project):
             else:
                 uncovered.add(arm_type)
     return found, uncovered
-
-
-def _revealed(value):
-    return json.loads(value["plaintext"]) if "plaintext" in value else value

@@ -3,7 +3,6 @@
 import shlex
 import uuid
 
-import psutil
 import pytest
 import requests
 
@@ -35,12 +34,6 @@ def report(*values):
         "http.urlopen(http.Request(url, body, {'Authorization': 'Bearer ' + os.environ['MLFLOW_TRACKING_TOKEN']}))"
     )
     return f"python -c {shlex.quote(script)} {' '.join(values)}"
-
-
-def alive(marker):
-    return [
-        process for process in psutil.process_iter(["cmdline"]) if marker in " ".join(process.info["cmdline"] or ())
-    ]
 
 
 def refusal(call, *args, **options):

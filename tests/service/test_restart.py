@@ -1,6 +1,7 @@
 import pytest
 
-from tests.service.azureml import CURATED, alive, unique
+from tests.service.azureml import CURATED, unique
+from tests.support.processes import processes_with
 from tests.support.waiting import until
 
 
@@ -26,7 +27,7 @@ def test_a_restart_loses_no_job_and_runs_none_twice_at_once(ml, cloud, cluster, 
         }
     )
     until(lambda: starts.exists() and len(starts.read_text().split()) == 2)
-    old = alive(gate.name)
+    old = processes_with(gate.name)
 
     cloud.restart(kill=kill)
     until(lambda: len(starts.read_text().split()) == 4)
@@ -38,4 +39,4 @@ def test_a_restart_loses_no_job_and_runs_none_twice_at_once(ml, cloud, cluster, 
     assert sorted(starts.read_text().split()) == sorted([running, f"{sweep}_0"] * 2 + [f"{sweep}_1"])
     assert ml.history(earlier["runId"]) == earlier
     assert ml.log(earlier["runId"]) == "kept\n"
-    assert alive(gate.name) == []
+    assert processes_with(gate.name) == []

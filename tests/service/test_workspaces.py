@@ -2,7 +2,8 @@ import pytest
 
 from jobs.cloud.workspace import Workspace
 from jobs.outputs import Platform
-from tests.service.azureml import FOREVER, AzureML, alive
+from tests.service.azureml import FOREVER, AzureML
+from tests.support.processes import processes_with
 from tests.support.waiting import until
 
 
@@ -43,10 +44,10 @@ def test_the_first_image_build_attaches_a_registry(other):
 def test_deleting_a_workspace_ends_its_jobs_and_takes_its_history(ml, other, tmp_path):
     other.rest.put("environments/e/versions/1", {"properties": {"image": "a"}})
     other.submit(other.command(f"bash -c '{FOREVER}; : {tmp_path}'", "serverless"))
-    until(lambda: alive(str(tmp_path)))
+    until(lambda: processes_with(str(tmp_path)))
 
     purge(other)
 
-    assert alive(str(tmp_path)) == []
+    assert processes_with(str(tmp_path)) == []
     successor = create(ml)
     assert successor.rest.get("jobs")["value"] == successor.rest.get("environments")["value"] == []

@@ -11,7 +11,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from tests.specs import reference
-from tests.specs.helpers import ENVIRONMENT, HELLO, SAMPLES
+from tests.specs.support import ENVIRONMENT, HELLO, SAMPLES
 
 ROOT = Path(__file__).parents[2]
 

@@ -16,7 +16,8 @@ from jobs.rendering.request import api_version, render
 from jobs.rendering.showing import plain_yaml, with_placeholders
 from jobs.spec.loading import load
 from jobs.spec.schema.kinds import job_schema
-from tests.specs.helpers import ENVIRONMENT, HELLO, SAMPLES, pipeline, problems
+from tests.specs.support import ENVIRONMENT, HELLO, SAMPLES, pipeline, problems
+from tests.support.documents import places
 
 E = "environment: 'azureml:e:1'"
 RUN = f"{ENVIRONMENT}code: src\ncommand: "
@@ -217,12 +218,6 @@ def test_input_past_a_limit_is_refused_by_its_name(write, text, limit):
     [problem] = problems(write("job.yml", text))
 
     assert limit in problem.message and problem.fix
-
-
-def places(data, keys=()):
-    for key, item in data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ():
-        yield (*keys, key)
-        yield from places(item, (*keys, key))
 
 
 INLINED = {path.name: load(path).data for path in sorted(SAMPLES.glob("*.yml"))}

@@ -13,7 +13,7 @@ from jobs.documents import yamlfile
 from jobs.problems import InputError
 from jobs.spec import shell
 from jobs.spec.loading import load
-from tests.specs.helpers import ENVIRONMENT, HELLO, SAMPLES, body, pipeline, problems
+from tests.specs.support import ENVIRONMENT, HELLO, SAMPLES, body, pipeline, problems
 
 AWKWARD = """it's a "b c" $HOME"""
 SHOW = r"printf '%s\0'"

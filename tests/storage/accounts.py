@@ -5,7 +5,6 @@ import time
 import uuid
 from contextlib import contextmanager
 
-import psutil
 import pytest
 import requests
 from azure.core.credentials import AccessToken, AzureNamedKeyCredential
@@ -61,13 +60,6 @@ class Storage:
     def azurite(self):
         [process] = daemon.process(self.home).children()
         return process
-
-
-def ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Account:

@@ -5,7 +5,7 @@ import pytest
 
 from jobs.problems import silent
 from localcloud import daemon
-from tests.storage.accounts import ended
+from tests.support.processes import alive
 from tests.support.waiting import until
 
 
@@ -27,13 +27,13 @@ def test_every_answered_write_survives_and_azurite_does_not(storage, account, bl
 
     if blow == "Azurite killed":
         azurite.kill()
-        until(lambda: ended(azurite) and "starting it again" in storage.home.log.read_text())
+        until(lambda: not alive(azurite.pid) and "starting it again" in storage.home.log.read_text())
     else:
         if blow == "server killed":
             daemon.process(storage.home).kill()
-            until(lambda: ended(azurite))
+            until(lambda: not alive(azurite.pid))
         daemon.stop(storage.home)
-        assert ended(azurite)
+        assert not alive(azurite.pid)
         daemon.start(storage.home, silent)
 
     blobs, files = account.client("blob"), account.client("file")

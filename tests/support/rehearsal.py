@@ -74,6 +74,10 @@ class Project:
             [*GPUYARD, *map(str, args)], cwd=cwd or self.path, env=self._env_in(cwd) | (env or {}), **options
         )
 
+    def state(self):
+        """The stack's state, with its secrets in plain text."""
+        return json.loads(self.pulumi("stack", "export", "--show-secrets").stdout, object_hook=_revealed)
+
     def resources(self):
         """What Pulumi's state holds."""
         return json.loads(self.pulumi("stack", "export").stdout)["deployment"].get("resources", [])
@@ -141,3 +145,7 @@ class LocalCloud(Project):
 
     def stop(self):
         daemon.stop(self.home)
+
+
+def _revealed(value):
+    return json.loads(value["plaintext"]) if "plaintext" in value else value

@@ -7,10 +7,10 @@ from localcloud.cloud import Cloud
 from localcloud.documents import Document
 from localcloud.identity import ARM, Caller
 from localcloud.node.order import Data, Order
+from localcloud.placeholders import settle_optional
 from localcloud.scheduler.execution import environments
 from localcloud.scheduler.execution.identities import data_identity, managed_identity, tracking_identity
 from localcloud.scheduler.execution.places import Places
-from localcloud.scheduler.placeholders import settle_optional
 from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.records.runs import Run
 

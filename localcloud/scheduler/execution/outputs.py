@@ -2,8 +2,8 @@
 
 from localcloud.arm.workspaces import DEFAULT_DATASTORE
 from localcloud.documents import Document
+from localcloud.placeholders import fill
 from localcloud.scheduler.execution.places import MODEL_TYPES, Places
-from localcloud.scheduler.placeholders import fill
 from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.records.runs import Run
 

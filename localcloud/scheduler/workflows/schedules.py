@@ -8,7 +8,7 @@ from localcloud.clock import timestamp
 from localcloud.documents import Document
 from localcloud.errors import invalid, missing
 from localcloud.identity import Caller
-from localcloud.scheduler.placeholders import fill
+from localcloud.placeholders import fill
 from localcloud.scheduler.records.runs import Run
 from localcloud.scheduler.workflows.triggers import next_time
 from localcloud.state import State

@@ -6,8 +6,8 @@ from typing import Any
 
 from localcloud.documents import Document
 from localcloud.errors import invalid, unsupported
+from localcloud.placeholders import PLACEHOLDER, fill, text
 from localcloud.scheduler.execution.outputs import default_uri
-from localcloud.scheduler.placeholders import PLACEHOLDER, fill, text
 from localcloud.scheduler.records.assets import Assets
 from localcloud.scheduler.workflows import sampling
 

@@ -4,7 +4,7 @@ import json
 import math
 
 from localcloud.documents import Document
-from localcloud.scheduler.placeholders import fill, text
+from localcloud.placeholders import fill, text
 from localcloud.scheduler.records.metrics import Metrics
 from localcloud.scheduler.records.runs import Run, Runs
 from localcloud.scheduler.workflows import sampling, termination

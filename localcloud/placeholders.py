@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any
 
-PLACEHOLDER = re.compile(r"\$\{\{\s*([\w.]+)\s*\}\}")
+PLACEHOLDER = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
 _OPTIONAL = re.compile(r"\$\[\[(.*?)\]\]", re.DOTALL)
 
 
