@@ -49,6 +49,7 @@ class Access:
         sas: Callable[[], str | None] = lambda: None,
         *,
         roles: tuple[str, str] = ("Storage Blob Data Reader", "Storage Blob Data Contributor"),
+        sas_only: bool = False,
         read_only: bool = False,
         patient: bool = True,
         notify: Notify = silent,
@@ -57,6 +58,7 @@ class Access:
         self.cloud = cloud
         self.scope = scope
         self._sas = sas
+        self._sas_only = sas_only
         self._roles = roles
         self._read_only = read_only
         self._role_wait = ROLE_WAIT if patient else 0
@@ -96,13 +98,13 @@ class Access:
             with self._lock:
                 if time.time() >= self._renew_at:
                     sas = self._sas()
-                    token = None if sas else self.cloud.credential.get_token(STORAGE_SCOPE).token
+                    token = None if sas or self._sas_only else self.cloud.credential.get_token(STORAGE_SCOPE).token
                     self._pass = Pass(sas and sas.lstrip("?"), token)
                     self._renew_at = time.time() + (_SAS_SECONDS if sas else _TOKEN_SECONDS)
         return self._pass
 
     def _worth_repeating(self, refusal: Refusal, failures: int, credential: Pass) -> bool:
-        if refusal.code == "KeyBasedAuthenticationNotPermitted":
+        if refusal.code == "KeyBasedAuthenticationNotPermitted" and not self._sas_only:
             self._sas = lambda: None
         if _is_unauthenticated(refusal):
             if credential is self._pass:

@@ -169,7 +169,7 @@ class Share(Store):
         def request(credential: Pass) -> T | None:
             try:
                 return call(self._client_for(credential))
-            except AzureError as error:
+            except (AzureError, OSError) as error:  # A cut download raises requests' own errors.
                 refusal = _refusal(error)
             if refusal.status in tolerate and not refusal.code.startswith("Share"):
                 return None
@@ -189,7 +189,7 @@ class Share(Store):
         return current[1]
 
 
-def _refusal(error: AzureError) -> Refusal:
+def _refusal(error: Exception) -> Refusal:
     response = getattr(error, "response", None)
     if isinstance(error, HttpResponseError) and response is not None and response.status_code >= 400:
         headers = response.headers

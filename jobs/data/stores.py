@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from jobs.cloud.endpoints import Cloud
 from jobs.cloud.workspace import Workspace, path
+from jobs.conventions import datastore_name
 from jobs.data.access import Access
 from jobs.data.blobs import Container
 from jobs.data.store import Store
@@ -17,7 +18,7 @@ _SHARE_ROLES = ("Storage File Data Privileged Reader", "Storage File Data Privil
 
 def open_store(workspace: Workspace, datastore: str, *, notify: Notify = silent, patient: bool = True) -> Store:
     """A store that is not `patient` fails at its first 403, without waiting for a new role to apply."""
-    datastore = datastore.lower().replace("-", "_")
+    datastore = datastore_name(datastore.lower())
     properties = get_datastore(workspace, datastore)
     kind, account = properties["datastoreType"], properties.get("accountName")
     name = properties.get("containerName") or properties.get("fileShareName") or properties.get("filesystem")
@@ -47,7 +48,7 @@ def store_at(cloud: Cloud, sas_url: str, *, notify: Notify = silent) -> Store:
     url, _, sas = sas_url.partition("?")
     parts = urlsplit(url)
     scope = f"container {parts.path.rstrip('/').rpartition('/')[2]} at {parts.hostname}"
-    return Container(url.rstrip("/"), Access(cloud, scope, lambda: sas, notify=notify))
+    return Container(url.rstrip("/"), Access(cloud, scope, lambda: sas, sas_only=True, notify=notify))
 
 
 def get_datastore(workspace: Workspace, name: str) -> Any:

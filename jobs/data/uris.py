@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from jobs.conventions import datastore_uri
 from jobs.problems import InputError
 
 _URI = re.compile(
@@ -19,7 +20,7 @@ class DataUri:
     path: str
 
     def __str__(self) -> str:
-        return f"azureml://datastores/{self.datastore}/paths/{self.path}"
+        return datastore_uri(self.datastore, self.path)
 
 
 def is_datastore_uri(text: str) -> bool:
