@@ -10,6 +10,7 @@ from components import naming
 from components.config import checks
 from components.config.settings import DataAsset, Environment
 from components.site import segment
+from jobs.conventions import datastore_name, datastore_uri
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Assets(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self, retain_on_delete=True)
         for asset, data in args.data.items():
             store, _, path = data.path.partition("/")
-            uri = f"azureml://datastores/{naming.datastore(store)}/paths/{path}"
+            uri = datastore_uri(datastore_name(store), path)
             kinds: dict[str, type[ml.UriFolderDataVersionArgs | ml.UriFileDataVersionArgs | ml.MLTableDataArgs]] = {
                 "uri_folder": ml.UriFolderDataVersionArgs,
                 "uri_file": ml.UriFileDataVersionArgs,

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import pulumi
 
-from components import naming
 from components.access import Scope
 from components.config.settings import BlobTier, Config, Container, Share, ShareTier
 from components.site import Site
 from components.storage import StorageAccount, StorageAccountArgs
 from components.stores import AttachedContainer, AttachedContainerArgs, BlobContainer, FileShare, ShareArgs, StoreArgs
+from jobs.conventions import datastore_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class Datastores(pulumi.ComponentResource):
 
     def holding(self, stores: Iterable[str]) -> list[pulumi.Resource]:
         """The components of those stores, by either name, that are declared here."""
-        return [self._stores[name] for name in map(naming.datastore, stores) if name in self._stores]
+        return [self._stores[name] for name in map(datastore_name, stores) if name in self._stores]
 
     def _containers(self, tier: BlobTier, containers: dict[str, Container]) -> None:
         account = self._account(tier, "containers", tier, containers.values(), containers)

@@ -58,10 +58,6 @@ def unique(name: str, group_id: str, *, limit: int, hyphens: bool = True) -> str
     return (stem if hyphens else stem.replace("-", "")) + digest(group_id.lower(), name)
 
 
-def datastore(store: str) -> str:
-    return store.replace("-", "_")
-
-
 def role_assignment(scope: str, role: str, principal: str) -> str:
     """Azure allows one assignment of a role to a principal on a scope, so those three name it."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{scope}/{role}/{principal}".lower()))

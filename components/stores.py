@@ -11,6 +11,7 @@ from pulumi_azure_native import storage
 from components import naming
 from components.config import checks
 from components.site import segment
+from jobs.conventions import datastore_name
 
 # Azure cannot change these, but they sit inside a union, where the provider does not look for such fields.
 _FIXED = ["datastoreType", "accountName", "containerName", "fileShareName"]
@@ -40,7 +41,7 @@ class _Store(pulumi.ComponentResource):
         checks.require(checks.name(naming.STORE, args.store_name))
         super().__init__("gpuyard:index:Store", name, None, opts)
         self.account_name = segment(args.account_id, 8)
-        self.datastore_name = naming.datastore(args.store_name)
+        self.datastore_name = datastore_name(args.store_name)
 
     def _keyless(self, container: pulumi.Input[str]) -> ml.AzureBlobDatastoreArgs:
         return ml.AzureBlobDatastoreArgs(

@@ -1,4 +1,4 @@
-"""The names that submitting writes and that tracking, retries and `apply` read back."""
+"""The names that one part of gpuyard writes and another reads back."""
 
 import re
 
@@ -36,6 +36,15 @@ DIRTY = "azureml.git.dirty"
 
 SENT_PREFIXES = ("gpuyard.", "mlflow.source.git.", "azureml.git.")
 """Of the properties that gpuyard adds."""
+
+
+def datastore_name(store: str) -> str:
+    """Of the datastore through which jobs reach a container or share."""
+    return store.replace("-", "_")
+
+
+def datastore_uri(datastore: str, path: str) -> str:
+    return f"azureml://datastores/{datastore}/paths/{path}"
 
 
 def attempt_name(run: str, number: int) -> str:

@@ -7,6 +7,7 @@ from ipaddress import IPv4Network
 
 from components import naming
 from components.config.settings import Cluster, Config, Container
+from jobs.conventions import datastore_name
 from jobs.problems import near_miss, suggest
 from jobs.sizes import SIZES, find_size, replacement
 
@@ -134,11 +135,11 @@ def _assets(config: Config) -> Iterator[Finding]:
             yield from _under(name(naming.ASSET, key), section, key)
             yield from _claim(taken, key, section)
     stores = [*config.containers, *config.shares, *config.attached_containers]
-    known = {naming.datastore(store) for store in stores}
+    known = {datastore_name(store) for store in stores}
     for key, asset in config.data_assets.items():
         store = asset.path.partition("/")[0]
         # An existing workspace has datastores that are not in config.
-        if naming.datastore(store) not in known and not (config.workspace and re.fullmatch(r"[\w-]+", store)):
+        if datastore_name(store) not in known and not (config.workspace and re.fullmatch(r"[\w-]+", store)):
             fix = f"write it as STORE/PATH; {suggest(store, stores)}"
             yield Finding(f"there is no store {store!r}", fix, ("dataAssets", key, "path"))
 

@@ -1,6 +1,5 @@
 """A cluster.json, and the tutorial's project.json that goes with one."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from jobs.batchai.mounts import CLUSTER_ROOT, Mounts, Stores, relative_path
 from jobs.batchai.source import Field, Source
 from jobs.sizes import find_size, replacement
+from jobs.spec.paths import exists
 from jobs.text import slug
 
 _SUBNET = r"(?i)/subscriptions/*/resourceGroups/*/providers/Microsoft\.Network/virtualNetworks/*/subnets/*".replace(
@@ -146,7 +146,7 @@ class Cluster:
 
     def _script(self, origin: Field, folder: str) -> None:
         file = origin.source.path.parent / origin.text().replace("\\", "/")
-        if origin and os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises if the name is too long)
+        if origin and exists(file) and file.is_file():
             self.script = "/".join(filter(None, (CLUSTER_ROOT, "logs", folder, file.name))), file
         else:
             origin.dropped("there is no such file beside this one", "upload it to its share with `gpuyard data push`")

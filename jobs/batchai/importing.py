@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs.batchai import secrets
 from jobs.batchai.cluster import Cluster
-from jobs.batchai.job import CODE, HELPER, Job
+from jobs.batchai.job import CODE, PRELUDE, Job
 from jobs.batchai.mounts import Stores
 from jobs.batchai.source import Source, load
 from jobs.batchai.toolkits import TOOLKITS
@@ -70,9 +70,9 @@ def convert(paths: Sequence[Path], out: Path) -> Imported:
         stem = "job" if len(jobs) == 1 else _stem(job.origin.source.path)
         files[out / f"{unused(stem, {file.stem for file in files})}.yml"] = _job_text(job.spec(out))
     if jobs:
-        files[out / CODE / HELPER] = Path(__file__).with_name(HELPER).read_text(encoding="utf-8")
+        files[out / CODE / PRELUDE] = Path(__file__).with_name(PRELUDE).read_text(encoding="utf-8")
     files[out / CONFIG] = _config_text(cluster, stores)
-    notes = _review(sources, known, [text for file, text in files.items() if file.name != HELPER])
+    notes = _review(sources, known, [text for file, text in files.items() if file.name != PRELUDE])
     files[out / NOTES] = "".join(f"{note}\n" for note in notes).encode(errors="replace").decode()
     return Imported(files, notes)
 

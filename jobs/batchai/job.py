@@ -15,7 +15,7 @@ from jobs.batchai.words import BATCH_VARIABLE, VARIABLE, quoted, references, unu
 from jobs.text import slug
 
 CODE = "code"
-HELPER = "batchai.sh"
+PRELUDE = "batchai.sh"
 _MAX_OUTPUTS = 20
 _PROVIDED = re.compile(
     r"AZ_BATCHAI_((JOB_)?MOUNT_ROOT|JOB_TEMP(_DIR)?|SHARED_JOB_TEMP|STDOUTERR_DIR|NUM_GPUS|TASK_INDEX"
@@ -64,7 +64,7 @@ class Job:
     def spec(self, out: Path) -> dict[str, Any]:
         job = self.origin
         exports = [f"export {name}={word}" for name, word in self._exports.items()]
-        prelude = [f"source {HELPER}  # Exports Batch AI's variables.", *self._links, *exports]
+        prelude = [f"source {PRELUDE}  # Exports Batch AI's variables.", *self._links, *exports]
         command, inputs = self._with_script(out)
         setup = _lines(*prelude, *self._setup) if self._setup else None
         shared_memory = container.shared_memory(job["containerSettings"]["shmSize"])

@@ -6,6 +6,7 @@ from typing import Literal
 
 from jobs.batchai.source import Field
 from jobs.batchai.words import unused
+from jobs.conventions import datastore_name, datastore_uri
 from jobs.text import slug
 
 CLUSTER_ROOT = "$AZ_BATCHAI_MOUNT_ROOT"
@@ -26,7 +27,7 @@ class Folder:
 
     @property
     def uri(self) -> str:
-        return f"azureml://datastores/{self.store.replace('-', '_')}/paths/{self.path}{'/' if self.path else ''}"
+        return datastore_uri(datastore_name(self.store), f"{self.path}/" if self.path else "")
 
 
 Mounts = dict[str, Folder]

@@ -1,5 +1,6 @@
 """What each toolkit's settings started, as a command and a distribution."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +69,7 @@ class Toolkit:
         cases = "".join(f"  {role})\n    {command}\n    ;;\n" for role, command in commands.items())
         command = f"case $batchai_role in\n{cases}esac" if len(set(commands.values())) > 1 else master
         distribution = {"type": "tensorflow", "worker_count": workers, "parameter_server_count": servers}
-        return Launch(command, self.nodes, distribution, -(-workers // self.nodes))
+        return Launch(command, self.nodes, distribution, math.ceil(workers / self.nodes))
 
     def custom(self) -> Launch:
         line = self.settings["commandLine"].required()

@@ -19,6 +19,7 @@ from jobs.conventions import (
     RUN,
     SENT_PREFIXES,
     attempt_name,
+    datastore_uri,
 )
 from jobs.extensions.editing import add_output, variables
 from jobs.extensions.facts import fallback_of
@@ -84,11 +85,11 @@ def checkpoint_folder(spec: Spec, name: str) -> str | None:
     store, run = spec.options.get("checkpoints"), spec.options.get("resume")
     if not store and not run:
         return None
-    return f"azureml://datastores/{store if isinstance(store, str) else DEFAULT_STORE}/paths/checkpoints/{run or name}/"
+    return datastore_uri(store if isinstance(store, str) else DEFAULT_STORE, f"checkpoints/{run or name}/")
 
 
 def starts_folder(name: str) -> str:
-    return f"azureml://datastores/{DEFAULT_STORE}/paths/gpuyard/starts/{name}/"
+    return datastore_uri(DEFAULT_STORE, f"gpuyard/starts/{name}/")
 
 
 def properties(spec: Spec, name: str) -> dict[str, str]:

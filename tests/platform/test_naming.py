@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from components import naming
+from jobs.conventions import datastore_name
 from jobs.text import iso_duration
 from localcloud.arm.ids import GROUP
 from localcloud.arm.kinds import KINDS
@@ -67,7 +68,7 @@ def test_names_stay_as_deployed_stacks_have_them():
 @given(st.text("aZ1-_\n", max_size=5) | st.text("a1-", min_size=20, max_size=66))
 def test_a_name_that_config_accepts_is_one_that_azure_accepts(name):
     assert naming.CLUSTER.objection(name) or valid(COMPUTE, name)
-    assert naming.STORE.objection(name) or (valid(CONTAINER, name) and valid(DATASTORE, naming.datastore(name)))
+    assert naming.STORE.objection(name) or (valid(CONTAINER, name) and valid(DATASTORE, datastore_name(name)))
 
 
 @given(st.integers(1, 604_800))
