@@ -10,11 +10,12 @@ import shlex
 import shutil
 import tempfile
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import md5
 from pathlib import Path
+from typing import Any
 
 from benchmarks import service, sink
 from benchmarks.harness import ROOT, Command, Table, Timing, arguments, measure, run
@@ -36,10 +37,10 @@ class Bench:
     sink: Sink
     program: Path
 
-    def ours(self, *words: str | Path, **options: Callable[..., object]) -> Command:
+    def ours(self, *words: Any, **options: Any) -> Command:
         return self.arm.gpuyard("data", *words, **options)
 
-    def rclone(self, *words: str | Path, **options: Callable[..., object]) -> Command:
+    def rclone(self, *words: Any, **options: Any) -> Command:
         variables = {
             "RCLONE_AZUREBLOB_SAS_URL": f"{self.sink.url}/bench/default?sig=static",
             "RCLONE_AZUREBLOB_NO_CHECK_CONTAINER": "true",
@@ -122,7 +123,7 @@ def large_file(bench: Bench, table: Table, blocks: int, runs: int) -> None:
     timings = measure(*pushes, bench.rclone(*copy, *UNCHECKED, **sent), runs=runs)
     against_both(table, f"push one file of {size / 1e9:.1f} GB", timings, 1.5)
 
-    def fetching(push: Command) -> dict[str, Callable[..., object]]:
+    def fetching(push: Command) -> dict[str, Any]:
         """Each tool fetches the blob as it wrote it, with its own kind of checksum."""
         run(push)
         blobs = bench.sink.blobs

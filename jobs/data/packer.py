@@ -10,7 +10,7 @@ from jobs.data import manifest
 from jobs.data.checksums import crc64_of
 from jobs.data.ledger import Ledger
 from jobs.data.manifest import Damaged, Manifest, Member
-from jobs.data.plans import Incomplete, Plan
+from jobs.data.plans import Plan, every_file
 from jobs.data.pool import block_size, each_file
 from jobs.data.progress import Progress, Totals
 from jobs.data.shards import Shard, divide
@@ -138,8 +138,7 @@ class Packer:
             shard.members = {}
             progress.advance(len(shard.names), 0)
 
-        if problems := each_file(one, shards, lambda shard: shard.size):
-            raise Incomplete(problems)
+        every_file(one, shards, lambda shard: shard.size)
         # As a listing gives them, since that is what the next push compares them with.
         files = self._holdings.files
         files.update((entry.name, entry) for entry in (self._store.list(shards_of(self._prefix)) if shards else ()))
@@ -162,8 +161,7 @@ class Packer:
                     name, len(data), self._store.write(name, len(data), chunks, lanes, self._sent.append)
                 )
 
-        if problems := each_file(one, files, lambda base: len(files[base])):
-            raise Incomplete(problems)
+        every_file(one, files, lambda base: len(files[base]))
         for name in [name for name in stored if not name.startswith((version.folder, shards_of(self._prefix)))]:
             del stored[name]
         return version

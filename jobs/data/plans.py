@@ -1,11 +1,15 @@
 """What a transfer will do, known before it does anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from jobs.data.pool import each_file
 from jobs.data.progress import Progress, Totals
 from jobs.problems import InputError, Problem, ServiceError
 from jobs.text import counted
+
+T = TypeVar("T")
 
 _SHOWN = 20
 
@@ -50,6 +54,12 @@ class Incomplete(ServiceError):
 
     def __init__(self, problems: list[Problem]) -> None:
         super().__init__(first_few(problems))
+
+
+def every_file(work: Callable[[T, int], object], items: Iterable[T], size: Callable[[T], int]) -> None:
+    """`each_file`, for work that is of use only if none fails."""
+    if problems := each_file(work, items, size):
+        raise Incomplete(problems)
 
 
 def first_few(problems: list[Problem]) -> list[Problem]:

@@ -69,7 +69,7 @@ class Folder(Origin):
                 if name in self._entries and self._entries[name].size == 0:
                     del self._entries[name]
                 name = name.rpartition("/")[0]
-        self.names, self.folders, self.data_sets = self._entries, folders - {""}, data_sets - {""}
+        self.names, self.folders, self.data_sets = self._entries, folders - {""}, data_sets
 
     def size(self, name: str) -> int:
         return self._entries[name].size

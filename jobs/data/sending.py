@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from jobs.data.ledger import Ledger
-from jobs.data.plans import Incomplete, Plan
+from jobs.data.plans import Plan, every_file
 from jobs.data.pool import each_file
 from jobs.data.progress import Progress, Totals
 from jobs.data.store import Entry, Store
@@ -86,14 +86,12 @@ def send(
             spared.append(rest)
         progress.advance(1, rest)
 
-    if problems := each_file(one, sizes, sizes.__getitem__):
-        raise Incomplete(problems)
+    every_file(one, sizes, sizes.__getitem__)
     return Totals(len(sizes), sum(sizes.values()) - sum(spared))
 
 
 def delete_stored(store: Store, prefix: str, names: list[str]) -> Totals:
-    if problems := each_file(lambda name, _: store.delete(prefix + name), names, lambda _: 0):
-        raise Incomplete(problems)
-    for folder in sorted({parent for name in names for parent in PurePosixPath(name).parents[:-1]}, reverse=True):
+    every_file(lambda name, _: store.delete(prefix + name.rstrip("/")), names, lambda _: 0)
+    for folder in sorted({parent for name in names for parent in PurePosixPath(f"{name}_").parents[:-1]}, reverse=True):
         store.prune(f"{prefix}{folder}")
-    return Totals(deleted=len(names))
+    return Totals(deleted=sum(name[-1] != "/" for name in names))

@@ -10,11 +10,10 @@ from jobs.cloud.workspace import Workspace
 from jobs.data import assets
 from jobs.data.checksums import crc64_of
 from jobs.data.ledger import Ledger
-from jobs.data.listing import contents, locate, nothing_at
 from jobs.data.packer import Holdings, Packer
 from jobs.data.patterns import chooser
-from jobs.data.plans import Incomplete, Plan, first_few
-from jobs.data.pool import each_file
+from jobs.data.places import contents, locate, nothing_at
+from jobs.data.plans import Plan, every_file, first_few
 from jobs.data.progress import QUIET, Progress, Totals
 from jobs.data.receiving import plan_receiving
 from jobs.data.sending import delete_stored, plan_sending
@@ -25,7 +24,7 @@ from jobs.data.tree import Keep, Tree
 from jobs.data.uris import DataUri, as_prefix, parse_place
 from jobs.data.versions import PLAIN, RESERVED, Version, glance, history, is_reserved, publish
 from jobs.problems import InputError
-from jobs.threads import ahead, start
+from jobs.threads import ahead, each, start
 
 Confirm = Callable[[list[str]], None]
 """Hears the names that are about to be deleted, and raises to stop."""
@@ -72,7 +71,9 @@ def push(
     expendable = _unreserved(keep) if delete else None
 
     # These start now, and the store answers while the folder is being read.
-    if versioned := pack or register is not None:
+    versioned = pack or register is not None
+    outside = start(_check_outside_data_sets, store, prefix + ("" if versioned else single))
+    if versioned:
         has_plain, earlier = start(lambda: glance(store, prefix)[0]), start(history, store, prefix)
         holdings = start(Holdings.of, store, prefix) if pack else None
     else:
@@ -80,6 +81,8 @@ def push(
     tree = Tree.of([(single, source)]) if single else Tree.scan(source, keep, RESERVED)
     if not tree.stamps and not tree.problems:
         raise InputError(f"{source} has no files to push", "check the path, and any --include and --exclude")
+
+    outside.result()
 
     with ExitStack() as stack:
 
@@ -102,7 +105,7 @@ def push(
         # The path means its plain files, if it has any, so they must not be left behind the new version.
         if versioned and has_plain.result():
             if pack:
-                plan = plan.then(_plan_clearing(store, place, delete))
+                plan = plan.then(_plan_clearing(store, place, expendable))
             else:
                 mirror = plan_sending(store, prefix, tree, _listing(store, prefix, single), ledger(prefix), expendable)
                 plan = plan.then(mirror)
@@ -137,7 +140,8 @@ def pull(
     store = open_store(workspace, place.datastore, notify=progress.note)
     origin = contents(store, place.path, keep, version)
     for name in sorted(origin.data_sets):
-        progress.note(f"{name} has versions, which come only if you pull that path itself")
+        advice = "pull that path itself" if name else "choose one with --version"
+        progress.note(f"{name or source} has versions, which are left out: {advice}")
     if not origin.names:
         raise nothing_at(store, place)
     if delete and origin.is_one_file:
@@ -166,6 +170,16 @@ def _check_push(source: Path, place: DataUri, pack: bool, register: str | None, 
         assets.check_name(register)
 
 
+def _check_outside_data_sets(store: Store, path: str) -> None:
+    """A file or folder put inside a data set's path would hide all its versions from jobs that name that path."""
+    parts = path.rstrip("/").split("/")
+    above = [as_prefix("/".join(parts[:count])) for count in range(len(parts) if path else 0)]
+    for prefix, (_, has_versions) in zip(above, each(lambda prefix: glance(store, prefix), above), strict=True):
+        if has_versions:
+            cause = f"{path} is inside {prefix or 'a store'}, which is a data set with versions"
+            raise InputError(cause, "add the files to its folder and push that again, or use another path")
+
+
 def _aim(source: Path, path: str) -> tuple[str, str]:
     """The prefix and, for a single file, its stored name: the path's last part if that looks like one."""
     if source.is_dir():
@@ -186,23 +200,22 @@ def _unreserved(keep: Keep) -> Keep:
 
 def _content_digest(tree: Tree) -> str:
     sums: dict[str, int] = {}
-    if problems := each_file(lambda name, _: sums.update({name: crc64_of(tree.chunks(name))}), tree.stamps, tree.size):
-        raise Incomplete(problems)
+    every_file(lambda name, _: sums.update({name: crc64_of(tree.chunks(name))}), tree.stamps, tree.size)
     digest = blake2b(digest_size=16)
     for name in sorted(sums):
         digest.update(f"{name!a} {tree.size(name)} {sums[name]}\n".encode())
     return digest.hexdigest()
 
 
-def _plan_clearing(store: Store, place: DataUri, delete: bool) -> Plan:
+def _plan_clearing(store: Store, place: DataUri, expendable: Keep | None) -> Plan:
     prefix = as_prefix(place.path)
-    if not delete:
-        fix = "push to another path, or add --delete to remove them once the pack is complete"
-        raise InputError(
-            f"{place.datastore}/{prefix} holds plain files, which jobs would read instead of the pack", fix
-        )
-    names = [name for entry in store.list(prefix) if (name := entry.name[len(prefix) :]) and not is_reserved(name)]
-    return Plan(lambda _: delete_stored(store, prefix, names), deletes=names)
+    listed = (entry.name[len(prefix) :] for entry in (store.list(prefix) if expendable else ()))
+    names = [name for name in listed if name and not name.startswith(RESERVED)]
+    if not expendable or not all(map(expendable, names)):
+        cause = f"{place.datastore}/{prefix} holds plain files, which jobs would read instead of the pack"
+        fix = "push to another path, or add --delete, with no patterns, to remove them once the pack is complete"
+        raise InputError(cause, fix)
+    return Plan(lambda _: delete_stored(store, prefix, names), deletes=[name for name in names if name[-1] != "/"])
 
 
 def _suggest_packing(plan: Plan, progress: Progress) -> None:

@@ -1,5 +1,8 @@
 """A local folder that receives files. No name leads out of it, and no file has its name before it is whole."""
 
+# Paths are strings here: making a Path costs more than the system call does.
+# ruff: noqa: PTH105, PTH116, PTH118
+
 import errno
 import os
 import re
@@ -28,7 +31,7 @@ class Target:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file", "name a folder to put the files in")
         self.folder = folder
-        self._root = os.path.join(folder, "")  # noqa: PTH118
+        self._root = os.path.join(folder, "")
         self._inside: dict[str, bool] = {}
         self._made: set[str] = set()
         self._spellings: dict[str, str] = {}
@@ -39,29 +42,16 @@ class Target:
 
     def objection(self, name: str) -> str | None:
         """Why this file cannot be written here."""
-        try:
-            os.fsencode(name)
-        except UnicodeEncodeError:
-            return "this machine's locale cannot spell its name, which PYTHONUTF8=1 mends"
-        if _ESCAPES.search(name):
-            return "its name has an empty, `.` or `..` part"
-        if sys.platform == "win32" and NOT_ON_WINDOWS.search(name):
-            return "Windows does not allow its name"
-        if (
-            sys.platform in ("win32", "darwin")
-            and name[-2:] != "/_"
-            and self._spellings.setdefault(_fold(name), name) != name
-        ):
+        if reason := self._bad_path(name):
+            return reason
+        if sys.platform in ("win32", "darwin") and self._spellings.setdefault(_fold(name), name) != name:
             return f"its name differs from {self._spellings[_fold(name)]!r} only in case"
-        parent = name.rpartition("/")[0]
-        if parent not in self._inside:
-            self._inside[parent] = Path(os.path.realpath(self.path(parent))).is_relative_to(self.folder.resolve())
-        return None if self._inside[parent] else f"a link on its way leads out of {self.folder}"
+        return self._bad_link(name.rpartition("/")[0])
 
     def stamp(self, name: str) -> bytes | None:
         """None unless it is a file."""
         try:
-            status = os.stat(self.path(name))  # noqa: PTH116
+            status = os.stat(self.path(name))
         except OSError:
             return None
         self._newest = max(self._newest, status.st_mtime_ns)
@@ -70,7 +60,7 @@ class Target:
     def make_folders(self, names: Iterable[str]) -> None:
         """As far as it can be done: a file that needs one of them reports the fault."""
         for name in names:
-            if not self.objection(f"{name}/_"):
+            if not self._bad_path(name) and not self._bad_link(name):
                 with suppress(OSError):
                     self._make_folder(name)
 
@@ -84,15 +74,15 @@ class Target:
             descriptor = _create(partial, 0o777 if executable else 0o666)
             try:
                 written = _fill(descriptor, chunks)
-                if os.stat(partial).st_ino != written.st_ino:  # noqa: PTH116
+                if os.stat(partial).st_ino != written.st_ino:
                     raise FileExistsError(errno.EEXIST, "another command is writing it")
-                os.replace(partial, path)  # noqa: PTH105
+                os.replace(partial, path)
             except FileExistsError:
                 raise
             except BaseException:
                 Path(partial).unlink(missing_ok=True)
                 raise
-            status = os.stat(path)  # noqa: PTH116
+            status = os.stat(path)
         except OSError as error:
             if error.errno not in _IN_THE_WAY:
                 raise OSError(error.errno, error.strerror, path) from None
@@ -121,6 +111,20 @@ class Target:
         with suppress(OSError):
             for parent in Path(name).parents[:-1]:
                 (self.folder / parent).rmdir()
+
+    def _bad_path(self, name: str) -> str | None:
+        try:
+            os.fsencode(name)
+        except UnicodeEncodeError:
+            return "this machine's locale cannot spell its name, which PYTHONUTF8=1 mends"
+        if _ESCAPES.search(name):
+            return "its name has an empty, `.` or `..` part"
+        return "Windows does not allow its name" if sys.platform == "win32" and NOT_ON_WINDOWS.search(name) else None
+
+    def _bad_link(self, folder: str) -> str | None:
+        if folder not in self._inside:
+            self._inside[folder] = Path(os.path.realpath(self.path(folder))).is_relative_to(self.folder.resolve())
+        return None if self._inside[folder] else f"a link on its way leads out of {self.folder}"
 
     def _is_respelt(self, name: str) -> bool:
         return _fold(name) in self._spellings

@@ -1,5 +1,8 @@
 """The files of a local folder as they were at one moment, and their content."""
 
+# Paths are strings here: making a Path costs more than the system call does.
+# ruff: noqa: PTH116, PTH118, PTH208
+
 import os
 import re
 import stat
@@ -86,7 +89,7 @@ class Tree:
     @classmethod
     def scan(cls, folder: Path, keep: Keep, reserved: str) -> "Tree":
         """Links are followed. Folders named `reserved` are not entered."""
-        tree = cls(os.path.join(folder, "").__add__)  # noqa: PTH118
+        tree = cls(os.path.join(folder, "").__add__)
         settle(tree._scan("", keep, reserved, {_identity(folder.stat())}))
         return tree
 
@@ -107,7 +110,7 @@ class Tree:
         """Returns the newest modification time."""
         folder, newest = self.path(prefix), 1
         try:
-            names = sorted(os.listdir(folder))  # noqa: PTH208
+            names = sorted(os.listdir(folder))
         except OSError as error:
             self._object(f"cannot read {folder}: {error.strerror}")
             return newest
@@ -116,7 +119,7 @@ class Tree:
         for base in names:
             name = prefix + base
             try:
-                status = os.stat(folder + base)  # noqa: PTH116
+                status = os.stat(folder + base)
             except OSError as error:
                 if keep(name):
                     self._object(f"cannot read {folder}{base}: {error.strerror}")
@@ -130,7 +133,8 @@ class Tree:
                 if keep(name):
                     self._object(f"{folder}{base} is not a regular file")
             elif f"{base}/" != reserved and keep(f"{name}/"):
-                if _identity(status) in ancestors or len(ancestors) > _DEPTH:
+                # Some drives give every file the number 0.
+                if (status.st_ino and _identity(status) in ancestors) or len(ancestors) > _DEPTH:
                     self._object(f"{folder}{base} leads back to a folder above it, or is over {_DEPTH} folders deep")
                 else:
                     newest = max(newest, self._scan(f"{name}/", keep, reserved, ancestors | {_identity(status)}))

@@ -78,12 +78,30 @@ def test_one_file_is_registered_as_a_file(container):
     assert container.pulled(asset) == {"t.csv": b"1,2"}
 
 
+def test_nothing_pushed_inside_a_data_set_can_hide_it(place):
+    place.push({"f": b"1"}, pack=True)
+    for source, path in ((place.source / "f", place), (place.source, f"{place}/extra/deep")):
+        with pytest.raises(InputError, match="a data set with versions"):
+            push(place.workspace, source, str(path))
+    assert place.pulled() == {"f": b"1"}
+
+
+def test_packing_in_place_clears_a_shares_empty_folders_too(share):
+    share.push({"a/b/f": b"1", "c/d/g": b"2"})
+    share.store.delete(f"{share.path}/c/d/g")
+    assert share.push(pack=True, delete=True).totals.deleted == 1
+    assert resolve_input(share.workspace, f"azureml://datastores/scripts/paths/{share.path}").pack
+
+
 def test_a_path_never_goes_on_meaning_older_plain_files(container):
     container.push({"f": b"1"})
     container.push({"f": b"2"}, register=container.path)
     assert container.pulled() == {"f": b"2"}
     with pytest.raises(InputError, match="holds plain files"):
         container.push({"f": b"3"}, pack=True)
+    with pytest.raises(InputError, match="holds plain files"):
+        container.push({"g": b""}, pack=True, delete=True, exclude=["f"])
+    (container.source / "g").unlink()
     assert container.push(pack=True, delete=True).deleted == ["f"]
     assert container.pulled() == {"f": b"3"}
 
