@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every command compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-examples test-live soak lint tools
+.PHONY: demo test test-examples test-live soak bench docs lint tools
 
 demo: .venv/.local
 	$(BIN)/gpuyard demo
@@ -22,10 +22,20 @@ test-live: tools
 soak: tools
 	$(BIN)/pytest tests/faults -m soak -s $(ARGS)
 
+BENCHMARKS ?= commands validate submit apply tracking preview transfer
+bench: tools
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
+
+docs: .venv/.dev
+	$(BIN)/python -m tests.docs.commands_page
+	$(BIN)/python -m tests.platform.config_page
+	$(BIN)/python -m tests.specs.reference
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy policy
 
 tools: .venv/.dev
 	$(BIN)/python -m tests.support.prepare
