@@ -11,10 +11,11 @@ from jobs.spec.model import Spec
 from jobs.submission.retries import next_attempt
 from jobs.submission.secrets import set_secret
 from jobs.submission.submit import schedule, submit
-from jobs.tracking import logs as _logs
-from jobs.tracking import waiting as _waiting
 from jobs.tracking.download import download
-from jobs.tracking.job import Job, cancel, get_job, list_jobs
+from jobs.tracking.job import Job, cancel, get_job, latest_attempt, list_jobs
+from jobs.tracking.logfiles import split_lines
+from jobs.tracking.logs import POLL_SECONDS, followed_text, log_text
+from jobs.tracking.waiting import Watch
 
 __all__ = [
     "GpuyardError",
@@ -46,7 +47,7 @@ def wait(workspace: Workspace, name: str, *, timeout: float | None = None, notif
 
     A preempted job is sent again, within its retries. After `timeout` seconds this raises `StillRunning`.
     """
-    return _waiting.wait(workspace, name, timeout=timeout, successor=next_attempt, notify=notify)
+    return Watch(workspace, name, timeout=timeout, successor=next_attempt, notify=notify).to_end()
 
 
 def logs(
@@ -59,7 +60,15 @@ def logs(
     timeout: float | None = None,
     notify: Notify = silent,
 ) -> Iterator[str]:
-    """Each line of the log once. `follow` lasts as long as `wait` would; `rank=None` reads every rank."""
-    return _logs.logs(
-        workspace, name, follow=follow, rank=rank, step=step, timeout=timeout, successor=next_attempt, notify=notify
-    )
+    """Each line of the log once, without its line end. `follow` lasts as long as `wait` would.
+
+    `rank=None` reads every rank. Where ranks, trials or steps are mixed, a line starts with its origin in brackets.
+    """
+    job = latest_attempt(workspace, name, notify)
+    if follow:
+        watch = Watch(workspace, job.name, timeout=timeout, successor=next_attempt, notify=notify, slowest=POLL_SECONDS)
+        passages = followed_text(watch, rank, step)
+    else:
+        passages = log_text(workspace, job, rank, step, notify)
+    for text in passages:
+        yield from split_lines(text)

@@ -119,4 +119,4 @@ def _trying(check: str, verdicts: Iterable[Verdict], deployed: bool) -> Iterator
 
 
 def _failure(check: str, error: GpuyardError) -> Verdict:
-    return Verdict(check, "failed", error.problems[0].message, error.problems[0].fix)
+    return Verdict(check, "failed", error.message, error.fix)

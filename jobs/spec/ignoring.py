@@ -6,13 +6,14 @@ repository above the folder and those within it. Either way, secrets and environ
 The rules are matched here, name by name, because a walk has to ask about folders, on which pathspec and git disagree.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
+
+from jobs.spec.paths import exists
 
 Parts = tuple[str, ...]
 
@@ -64,7 +65,7 @@ class Rules:
         later = () if self.as_git else self.rules[last + 1 :]
         if not self._keeps(last) and not any(rule.keeps and rule.reach(parts) for rule in later):
             return None
-        marks = (os.path.exists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)  # noqa: PTH110 - It never raises.
+        marks = (exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
         if (_PRIVATE.fullmatch(folder.name) or any(marks)) and not self._names(last, folder.name):
             return None
         if self.as_git:

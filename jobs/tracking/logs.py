@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobs.cloud.workspace import Workspace
-from jobs.problems import InputError, Notify, silent, suggest
+from jobs.problems import InputError, Notify, suggest
 from jobs.threads import each, start
 from jobs.tracking.history import Run, descendants, details
-from jobs.tracking.job import Job, latest_attempt
+from jobs.tracking.job import Job
 from jobs.tracking.logfiles import LogFinder, Reader, Tail, is_user_log, rank_of, split_lines
-from jobs.tracking.waiting import Successor, Watch
+from jobs.tracking.waiting import Watch
 
 POLL_SECONDS = 1
 _ROUND_BYTES = 4 << 20
@@ -23,31 +23,6 @@ class _Source:
     file: str
     label: str
     """Goes before each line when lines from several files are mixed."""
-
-
-def logs(
-    workspace: Workspace,
-    name: str,
-    *,
-    follow: bool = False,
-    rank: int | None = 0,
-    step: str | None = None,
-    timeout: float | None = None,
-    successor: Successor | None = None,
-    notify: Notify = silent,
-) -> Iterator[str]:
-    """Each line of the log once, without its line end. With `follow`, this lasts until the job's last attempt ends.
-
-    `rank=None` reads every rank. Where ranks, trials or steps are mixed, a line starts with its origin in brackets.
-    """
-    job = latest_attempt(workspace, name, notify)
-    if follow:
-        watch = Watch(workspace, job.name, timeout=timeout, successor=successor, notify=notify, slowest=POLL_SECONDS)
-        passages = followed_text(watch, rank, step)
-    else:
-        passages = log_text(workspace, job, rank, step, notify)
-    for text in passages:
-        yield from split_lines(text)
 
 
 def log_text(workspace: Workspace, job: Job, rank: int | None, step: str | None, notify: Notify) -> Iterator[str]:

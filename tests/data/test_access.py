@@ -5,6 +5,7 @@ import socket
 import threading
 import uuid
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 
 import pytest
@@ -16,6 +17,7 @@ from jobs.cloud.workspace import Workspace
 from jobs.data.stores import open_store, store_at
 from jobs.problems import InputError, ServiceError
 from tests.data.folders import BLOCK, noise, read, write
+from tests.support.roles import assign
 from tests.support.waiting import until
 
 DATA_SCIENTIST, BLOB_READER = "f6c7c914-8db3-469d-8ca1-694a8f32e121", "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1"
@@ -80,16 +82,9 @@ def test_a_stored_key_is_used_where_the_workspace_gives_no_sas(share, monkeypatc
 @pytest.fixture
 def newcomer(cloud):
     """Someone who may use the workspace: their variables, and a way to give them a role."""
-    principal, workspace = str(uuid.uuid4()), cloud.workspace.id
-    subscription = "/".join(workspace.split("/")[:3])
-
-    def grant(role, scope=subscription):
-        definition = f"{subscription}/providers/Microsoft.Authorization/roleDefinitions/{role}"
-        body = {"properties": {"principalId": principal, "principalType": "User", "roleDefinitionId": definition}}
-        path = f"{scope}/providers/Microsoft.Authorization/roleAssignments/{uuid.uuid4()}"
-        cloud.arm.put(path, body, query={"api-version": "2022-04-01"})
-
-    grant(DATA_SCIENTIST, workspace)
+    principal = str(uuid.uuid4())
+    grant = partial(assign, cloud.arm, principal)
+    grant(DATA_SCIENTIST, cloud.workspace.id)
     return cloud.as_principal(principal), grant
 
 

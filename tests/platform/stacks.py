@@ -1,7 +1,6 @@
 """Configs, and ways to look at what the engine plans and what the cloud holds."""
 
 import json
-from uuid import uuid4
 
 from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION
 from localcloud.arm import ids
@@ -73,14 +72,6 @@ def purge(cloud, resource_id):
 
 def group_of(project):
     return "/".join(project.workspace.id.split("/")[:5])
-
-
-def assign(arm, principal, role, scope=SUBSCRIPTION):
-    """Give a role behind Pulumi's back. Returns the assignment's id."""
-    definition = f"{SUBSCRIPTION}/providers/Microsoft.Authorization/roleDefinitions/{role}"
-    grant = {"principalId": principal, "principalType": "User", "roleDefinitionId": definition}
-    path = f"{scope}/providers/Microsoft.Authorization/roleAssignments/{uuid4()}"
-    return arm.put(path, {"properties": grant})["id"]
 
 
 def write_job(project, command, cluster="gpu", **more):

@@ -6,7 +6,8 @@ from components.access import Role
 from jobs.cloud.endpoints import cloud_of
 from jobs.cloud.rest import Rest
 from jobs.problems import ServiceError
-from tests.platform.stacks import SMALL, SUBSCRIPTION, assign, declared, planned, strict_type_violations
+from tests.platform.stacks import SMALL, SUBSCRIPTION, declared, planned, strict_type_violations
+from tests.support.roles import assign
 
 OWNER = "8e3af657-a8ff-443c-a75c-2fe8c4bcb635"
 

@@ -3,17 +3,8 @@
 from uuid import uuid4
 
 from components.access import Role
-from tests.platform.stacks import (
-    ANY_VERSION,
-    T4,
-    WIDE,
-    assign,
-    declared,
-    group_of,
-    planned,
-    read,
-    strict_type_violations,
-)
+from tests.platform.stacks import ANY_VERSION, T4, WIDE, declared, group_of, planned, read, strict_type_violations
+from tests.support.roles import assign
 
 
 def test_a_second_up_changes_nothing(wide):

@@ -1,5 +1,5 @@
+from jobs import logs
 from jobs.submission.retries import next_attempt
-from jobs.tracking.logs import logs
 from jobs.tracking.waiting import wait
 
 ENVIRONMENT = {"image": "ubuntu:24.04"}

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from jobs.cloud.endpoints import LOCAL_SUBSCRIPTION
+from tests.support.roles import assign
 
 DATA_SCIENTIST = "f6c7c914-8db3-469d-8ca1-694a8f32e121"
 
@@ -14,10 +14,7 @@ DATA_SCIENTIST = "f6c7c914-8db3-469d-8ca1-694a8f32e121"
 def newcomer(cloud, workspace):
     """The variables of someone with no role, and a function that grants hers."""
     principal = str(uuid.uuid4())
-    role = f"/subscriptions/{LOCAL_SUBSCRIPTION}/providers/Microsoft.Authorization/roleDefinitions/{DATA_SCIENTIST}"
-    body = {"properties": {"principalId": principal, "principalType": "User", "roleDefinitionId": role}}
-    assignment = f"{workspace.id}/providers/Microsoft.Authorization/roleAssignments/{uuid.uuid4()}"
-    return cloud.as_principal(principal), lambda: cloud.arm.put(assignment, body, query={"api-version": "2022-04-01"})
+    return cloud.as_principal(principal), lambda: assign(cloud.arm, principal, DATA_SCIENTIST, workspace.id)
 
 
 def test_checks_that_her_roles_forbid_are_reported_and_do_not_block(cloud, write, newcomer):
