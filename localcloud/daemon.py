@@ -10,8 +10,8 @@ import psutil
 
 from jobs.problems import InputError, Notify, ServiceError
 from localcloud import connection
-from localcloud.home import Home
-from localcloud.tools import Tools, locked
+from localcloud.home import Home, locked
+from localcloud.tools import Tools
 
 _COMMAND = ["-P", "-m", "localcloud.server"]
 _PATIENCE = 120
@@ -35,7 +35,8 @@ def start(home: Home, notify: Notify) -> None:
         Tools(home, notify).azurite()
         notify("Starting the local cloud")
         home.connection.unlink(missing_ok=True)
-        with home.log.open("w") as log:
+        home.log.write_text(f"Started at {time.ctime()}\n")  # On a full disk, the server could not say so itself.
+        with home.log.open("a") as log:
             server = subprocess.Popen(
                 [sys.executable, *_COMMAND],
                 cwd=home.local,
