@@ -1,7 +1,7 @@
 """`gpuyard data push` and `pull` against tuned rclone, through a sink with TLS.
 
 gpuyard always sends and checks checksums. rclone is timed both with its own, which is the like comparison, and
-without. The full run needs 12 GB in the temporary folder.
+without. Ours are CRC-64 and rclone's are MD5. The full run needs 12 GB in the temporary folder.
 """
 
 import json
@@ -76,6 +76,21 @@ def against_both(table: Table, work: str, timings: list[Timing], goal: float | N
     table.add(f"{work}; rclone without checksums", ours, unchecked, bare)
 
 
+def stocked(bench: Bench, count: int, size: int) -> dict[str, Any]:
+    """Options for a pull to `out` of blobs that are as gpuyard leaves them, with the MD5 that Azure adds."""
+    out, seed = bench.folder / "out", bench.folder / "seed"
+    seed.write_bytes(PATTERN[:size])
+    run(bench.ours("push", seed, HERE, before=bench.start_anew))
+    blob = replace(bench.sink.blobs["set/seed"], md5=b64encode(md5(PATTERN[:size]).digest()).decode())
+
+    def stock() -> None:
+        bench.start_anew()
+        bench.sink.reset({f"set/{number // 1000:04}/{number:012}.jpg": blob for number in range(count)})
+        shutil.rmtree(out, ignore_errors=True)
+
+    return {"before": stock, "check": lambda _: sum(file.stat().st_size for file in out.glob("*/*")) == count * size}
+
+
 def small_files(bench: Bench, table: Table, count: int, runs: int, link: str, goals: bool) -> None:
     source = bench.files(count, SMALL)
     fresh = {"before": bench.start_anew, "check": lambda _: bench.sink.received >= count * SMALL}
@@ -95,18 +110,7 @@ def small_files(bench: Bench, table: Table, count: int, runs: int, link: str, go
     against_both(table, f"push --pack {work}", [packed, checked, unchecked], *((3, 2) if goals else (None, None)))
     table.add(f"push --pack {work}; tar piped to rclone", packed, tar)
 
-    # Each blob is as gpuyard would have left it, with the MD5 that Azure adds.
-    out, seed = bench.folder / "out", bench.folder / "seed"
-    seed.write_bytes(PATTERN[:SMALL])
-    run(bench.ours("push", seed, HERE, before=bench.start_anew))
-    blob = replace(bench.sink.blobs["set/seed"], md5=b64encode(md5(PATTERN[:SMALL]).digest()).decode())
-
-    def stock() -> None:
-        bench.start_anew()
-        bench.sink.reset({f"set/{n // 1000:04}/{n:012}.jpg": blob for n in range(count)})
-        shutil.rmtree(out, ignore_errors=True)
-
-    full = {"before": stock, "check": lambda _: sum(f.stat().st_size for f in out.glob("*/*")) == count * SMALL}
+    out, full = bench.folder / "out", stocked(bench, count, SMALL)
     copy = ["copy", THERE, out, *MANY, "--fast-list", "--inplace", "--multi-thread-streams=0"]
     pulls = bench.ours("pull", HERE, out, **full), bench.rclone(*copy, **full), bench.rclone(*copy, *UNCHECKED, **full)
     against_both(table, f"pull {work}", measure(*pulls, runs=runs), 1 if goals else None)
@@ -121,7 +125,7 @@ def large_file(bench: Bench, table: Table, blocks: int, runs: int) -> None:
     copy = ["copy", source, THERE, *BLOCKS, "--no-check-dest"]
     pushes = bench.ours("push", source, HERE, **sent), bench.rclone(*copy, **sent)
     timings = measure(*pushes, bench.rclone(*copy, *UNCHECKED, **sent), runs=runs)
-    against_both(table, f"push one file of {size / 1e9:.1f} GB", timings, 1.5)
+    against_both(table, f"push one file of {size / 1e9:.2g} GB", timings, 1.5)
 
     def fetching(push: Command) -> dict[str, Any]:
         """Each tool fetches the blob as it wrote it, with its own kind of checksum."""
@@ -139,7 +143,7 @@ def large_file(bench: Bench, table: Table, blocks: int, runs: int) -> None:
     copy = ["copy", THERE, out, "--multi-thread-streams=16"]
     pulls = bench.ours("pull", HERE, out, **ours), bench.rclone(*copy, **theirs)
     fetched = measure(*pulls, bench.rclone(*copy, *UNCHECKED, **theirs), runs=runs)
-    against_both(table, f"pull one file of {size / 1e9:.1f} GB", fetched, 1.5)
+    against_both(table, f"pull one file of {size / 1e9:.2g} GB", fetched, 1.5)
     memory(table, "one large file", timings[0], fetched[0])
     shutil.rmtree(out)
 
@@ -157,10 +161,12 @@ def repeats(bench: Bench, table: Table, count: int, runs: int, goals: bool) -> N
         if goals:
             table.add(f"unchanged {work} of {count:,} files", again[index], again[2], goal)
         else:
-            table.row(f"first {work} of {count:,} files of 1 kB", first[index], None, None, None, None)
-            table.row(f"unchanged {work} of {count:,} files", again[index], None, None, None, None)
+            table.row(f"first {work} of {count:,} files of 1 kB, 0 ms", first[index], None, None, None, None)
+            table.row(f"unchanged {work} of {count:,} files, 0 ms", again[index], None, None, None, None)
     if goals:
-        memory(table, f"{count:,} files", *first[:2], *again[:2])
+        pull = run(bench.ours("pull", HERE, bench.folder / "out", **stocked(bench, count, SMALL // 2)))
+        memory(table, f"push, push --pack and pull of {count:,} files", *first[:2], *again[:2], pull)
+        shutil.rmtree(bench.folder / "out")
     shutil.rmtree(source)
 
 
@@ -209,7 +215,7 @@ def main() -> None:
         small_files(bench, table, 5000 // scale, runs, "0 ms", goals=False)
         bench.sink.delay, bench.sink.bytes_per_second = 0.03, 125e6
         small_files(bench, table, 5000 // scale, 1, "30 ms, 1 Gbit/s", goals=False)
-        bench.sink.bytes_per_second = float("inf")
+        bench.sink.delay, bench.sink.bytes_per_second = 0, float("inf")
         repeats(bench, table, 1_200_000 // scale**2, 1, goals=False)
 
 

@@ -44,7 +44,7 @@ class Plan:
             progress.note(f"left out: {problem.message}")
         totals = self.totals if dry_run else self.run(progress)
         if self.refused:
-            cause = f"{counted(len(self.refused), 'file')} left out; {'would move' if dry_run else 'moved'} {totals}"
+            cause = f"{counted(len(self.refused), 'file')} left out; {'would copy' if dry_run else 'copied'} {totals}"
             raise InputError(cause, self.refused[0].fix)
         return totals
 

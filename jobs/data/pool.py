@@ -61,8 +61,8 @@ def each_file(work: Callable[[T, int], object], items: Iterable[T], size: Callab
 
 
 def _affordable(size: int) -> int:
-    """How many requests of this size fit in memory. Each has a thread, a connection and two copies of its body."""
-    return min(_MOST_WORKERS, _MEMORY // ((512 << 10) + 2 * size))
+    """How many requests of this size fit in memory. Each has two copies of its body, and a connection's buffers."""
+    return min(_MOST_WORKERS, _MEMORY // (2 * size + min(4 * size, 1 << 20)))
 
 
 class _Crew:

@@ -84,6 +84,8 @@ class Target:
                 raise
             status = os.stat(path)
         except OSError as error:
+            if error.errno == errno.EACCES and error.filename2:
+                raise FileError(f"cannot replace {path}", "close the program that has it open") from None
             if error.errno not in _IN_THE_WAY:
                 raise OSError(error.errno, error.strerror, path) from None
             raise FileError(f"cannot write {path}: {error.strerror}", "move what is in its way") from None
@@ -102,7 +104,7 @@ class Target:
                 if not entry.is_dir(follow_symlinks=False):
                     if name not in known and keep(name) and not self._is_respelt(name) and not entry.is_dir():
                         yield name
-                elif keep(f"{name}/"):
+                elif keep(f"{name}/") and not self._bad_link(name):  # A Windows junction passes for a folder.
                     yield from self.strangers(known, keep, f"{name}/")
 
     def delete(self, name: str) -> None:

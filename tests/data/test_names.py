@@ -25,7 +25,7 @@ def test_names_that_a_share_cannot_take_are_listed_before_the_others_move(cloud,
 
     *listed, summary, _fix = result.stderr.splitlines()
     assert [line.split("'")[1] for line in listed] == ["a.TXT", "a:b.txt", "dir./f", "nul.txt"]
-    assert summary == "error: 4 files left out; moved 2 files, 2 B"
+    assert summary == "error: 4 files left out; copied 2 files, 2 B"
     assert share.pulled() == good
 
 
@@ -67,9 +67,17 @@ def test_no_stored_name_writes_outside_the_target(container, relay, tmp_path, na
     container.out.mkdir()
     (container.out / "linked").symlink_to(tmp_path)
     relay.after = rename
-    with pytest.raises(InputError, match="1 file left out; moved 1 file"):
+    with pytest.raises(InputError, match="1 file left out; copied 1 file"):
         container.pull()
     assert {path.name for path in tmp_path.iterdir()} == {"source", "out"}
+
+
+def test_a_deletion_follows_no_link_out_of_the_target(container, tmp_path):
+    container.push({"f": b"1"})
+    container.out.mkdir()
+    (container.out / "linked").symlink_to(write(tmp_path / "elsewhere", {"precious": b"2"}))
+    assert container.pull(delete=True).deleted == []
+    assert read(tmp_path / "elsewhere") == {"precious": b"2"}
 
 
 def test_a_link_in_a_files_place_is_replaced_not_written_through(container, tmp_path):
