@@ -28,7 +28,12 @@ def comment(review: Review, *, drift: bool = False) -> str:
 
 def code(text: object, longest: int = 200) -> str:
     """Anyone's text, kept from becoming a link, a mention, a table cell or HTML."""
-    line = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", str(text)).strip().replace("`", "'").replace("|", "\N{BROKEN BAR}")
+    line = (
+        re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", str(text))
+        .strip()
+        .replace("`", "'")
+        .replace("|", "\N{BROKEN BAR}")
+    )
     return f"`{line[:longest]}...`" if len(line) > longest else f"`{line or ' '}`"
 
 

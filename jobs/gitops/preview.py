@@ -58,7 +58,7 @@ class Step:
     holds: str | None
     """The data that is lost with it."""
     fields: list[str]
-    inputs: dict[str, Any]
+    becomes: Cluster | Store | None
 
     @property
     def destroys(self) -> bool:
@@ -87,10 +87,10 @@ class Preview:
         for step in self.steps:
             if step.action == "delete" and step.kind in (CLUSTER, DATASTORE):
                 (after.clusters if step.kind == CLUSTER else after.datastores).pop(step.name, None)
-            elif step.kind == CLUSTER and step.inputs:
-                after.clusters[step.name] = _cluster(step.inputs["properties"]["properties"])
-            elif step.kind == DATASTORE and step.inputs:
-                after.datastores[step.name] = before.datastores.get(step.name) or _store(step.inputs["properties"])
+            elif isinstance(step.becomes, Cluster):
+                after.clusters[step.name] = step.becomes
+            elif step.becomes:
+                after.datastores[step.name] = before.datastores.get(step.name) or step.becomes
         return after
 
 
@@ -116,7 +116,7 @@ def take_preview(stack: str, *, policy: str | None = None, refresh: bool = False
 def read_preview(text: str | bytes, source: str) -> Preview:
     try:
         return _preview(json.loads(text))
-    except (ValueError, TypeError, AttributeError, KeyError, IndexError, RecursionError):
+    except (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError):
         fix = "save it with `pulumi preview --json --show-sames`"
         raise InputError("this is not the output of a Pulumi preview", fix, Location(source)) from None
 
@@ -161,17 +161,19 @@ def _step(item: dict[str, Any]) -> Step:
     inputs = dig(item, "newState", "inputs") or dig(item, "oldState", "inputs") or {}
     # What is being destroyed is known by its old name.
     name = dig(item, "oldState", "inputs", naming) or inputs.get(naming)
+    reader = _cluster if kind == CLUSTER else _store if kind == DATASTORE else None
     return Step(
         action=_ACTIONS[item["op"]],
         kind=kind,
-        name=name if name not in (None, _UNKNOWN) else item["urn"].split("::", 3)[3],
+        name=str(name) if name not in (None, _UNKNOWN) else item["urn"].split("::", 3)[3],
         holds=holds,
         fields=sorted({path.rpartition(".")[2] for path in item.get("detailedDiff") or item.get("diffReasons") or ()}),
-        inputs=inputs,
+        becomes=reader(inputs["properties"]) if reader and inputs else None,
     )
 
 
-def _cluster(nodes: dict[str, Any]) -> Cluster:
+def _cluster(properties: Any) -> Cluster:
+    nodes = properties["properties"]
     scale, known = nodes["scaleSettings"], find_size(nodes["vmSize"])
     return Cluster(
         size=known.name if known else nodes["vmSize"],

@@ -68,9 +68,9 @@ class Reconciler:
         """What `apply` made from this folder, is still active, and is no longer in it."""
         names = {action.name.lower() for action in wanted}
         # By content: a rival may have started a rerun or another attempt since `wanted` was decided.
-        starts = tuple(re.sub(r"(-rerun\d+)?(-attempt\d+)?$", "", name) for name in names)
+        contents = {*map(_first_name, names)}
         for job in jobs_with(self._workspace, FOLDER, self._folder.id):
-            if not job.finished and job.status != "CancelRequested" and not job.name.lower().startswith(starts):
+            if not job.finished and job.status != "CancelRequested" and _first_name(job.name) not in contents:
                 yield Action(verb="cancel", name=job.name, status=job.status, job=job)
         for schedule in self._workspace.pages("schedules"):
             ours = dig(schedule, "properties", "properties", FOLDER) == self._folder.id
@@ -144,7 +144,17 @@ class Reconciler:
         return Action(verb="keep" if same else "schedule", name=name, file=file, status=status)
 
 
+def _first_name(name: str) -> str:
+    """The name that this content's first job had."""
+    return re.sub(r"(-rerun\d+)?(-attempt\d+)?$", "", name.lower())
+
+
 def _stem(spec: Spec) -> str:
     """From the content too, so that renaming a file starts nothing."""
     title = next((spec.data[key] for key in ("name", "display_name", "experiment_name") if spec.data.get(key)), "")
     return slug(title, "-", 40) or "job"
+
+
+def _first_name(name: str) -> str:
+    """The name that this content had before any rerun or retry."""
+    return re.sub(r"(-rerun\d+)?(-attempt\d+)?$", "", name.lower())

@@ -16,7 +16,7 @@ from tests.support.waiting import until
 
 READER_ROLE = "acdd72a7-3385-48ef-bd42-f606fba81ae7"
 PREVIEWER = "77777777-0000-4000-8000-000000000001"
-CPU = {"size": "Standard_D4s_v5", "maxNodes": 2, "idleSeconds": 1}
+CPU = {"size": "Standard_D4s_v3", "maxNodes": 2, "idleSeconds": 1}
 GPU = {"size": "Standard_NC4as_T4_v3", "maxNodes": 2, "idleSeconds": 1}
 STORES = {"gpuyard:containers": {"data": {}}, "gpuyard:shares": {"logs": {}}}
 JOB = """\
