@@ -1,12 +1,13 @@
 """A job as Azure Resource Manager reports it: get, list and cancel."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from jobs.cloud.workspace import Workspace, path
-from jobs.conventions import ATTEMPT, COMMIT, DIRTY, NAME, RUN
+from jobs.conventions import ATTEMPT, COMMIT, DIRTY, NAME, PACK, RUN
 from jobs.nested import dig
 from jobs.problems import InputError, Notify, ServiceError, near_miss, silent, suggest
 
@@ -15,6 +16,7 @@ FINAL = ("Completed", "Failed", "Canceled")
 # NotResponding and Paused are not final: a job can come back from either.
 STATUSES = (*WAITING, "Running", "Finalizing", "CancelRequested", "NotResponding", "Paused", "Unknown", *FINAL)
 
+_ASSET_ID = re.compile(r"^/subscriptions/.+/(?:data|models)/([^/]+)/versions/([^/]+)$")
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -87,9 +89,11 @@ class Job:
 
     @property
     def inputs(self) -> dict[str, str]:
-        """Each input's value, or its URI."""
+        """Each input's value, URI, or asset as a job file names it."""
         given = self.definition.get("inputs") or {}
-        return {name: str(dig(item, "uri") or dig(item, "value") or "") for name, item in given.items()}
+        uris = {name: _ASSET_ID.sub(r"azureml:\1:\2", dig(item, "uri") or "") for name, item in given.items()}
+        uris = {name: uri + self.properties.get(PACK + name, "") for name, uri in uris.items()}
+        return {name: uris[name] or str(dig(item, "value") or "") for name, item in given.items()}
 
     @property
     def commit(self) -> str | None:
