@@ -153,8 +153,3 @@ def _stem(spec: Spec) -> str:
     """From the content too, so that renaming a file starts nothing."""
     title = next((spec.data[key] for key in ("name", "display_name", "experiment_name") if spec.data.get(key)), "")
     return slug(title, "-", 40) or "job"
-
-
-def _first_name(name: str) -> str:
-    """The name that this content had before any rerun or retry."""
-    return re.sub(r"(-rerun\d+)?(-attempt\d+)?$", "", name.lower())

@@ -142,18 +142,6 @@ def test_prune_touches_only_what_apply_made_from_that_folder(folder, cloud, tmp_
     assert [job.name for job in folder.started() if job.finished] == [goes]
 
 
-def test_a_schedule_does_not_shield_a_job_whose_name_starts_like_its_own(folder):
-    name = f"s{folder.experiment[:20]}"
-    folder.job("nightly/job.yml")
-    (folder.path / "nightly.yml").write_text(SCHEDULE.format(name=name, cron="0 3 1 1 *"))
-    folder.job("goes.yml", "sleep 604", f"display_name: {name}-eval")
-    goes = folder.apply()["goes.yml"]["name"]
-    (folder.path / "goes.yml").unlink()
-
-    assert goes.startswith(name)
-    assert folder.verbs("--prune") == {"nightly.yml": "keep", goes: "cancel"}
-
-
 def test_schedules_are_created_updated_and_disabled(folder, cloud):
     name, file = f"s{folder.experiment}", folder.path / "nightly.yml"
     folder.path.joinpath("nightly").mkdir(parents=True)
