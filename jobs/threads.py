@@ -3,19 +3,34 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import wraps
 from itertools import chain, islice
-from queue import Queue
+from queue import Empty, Queue
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 R = TypeVar("R")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+# On Windows, Ctrl-C does not end a wait for a lock, so no wait is longer than this.
+_STEP_SECONDS = 0.25
+
+
+class _Outcome(Future[R]):
+    def result(self, timeout: float | None = None) -> R:
+        self.exception(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        while timeout is None and not self.done():
+            wait([self], _STEP_SECONDS)
+        return super().exception(timeout)
+
 
 def start(work: Callable[..., R], *arguments: object) -> Future[R]:
-    future = Future[R]()
+    future = _Outcome[R]()
     threading.Thread(target=_fulfil, args=(future, work, *arguments), daemon=True).start()
     return future
 
@@ -51,8 +66,13 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
             if batch.exception() or not batch.result():
                 return
 
+    def take() -> list[T]:
+        while True:
+            with suppress(Empty):
+                return batches.get(timeout=_STEP_SECONDS).result()
+
     start(gather)
-    return chain.from_iterable(iter(lambda: batches.get().result(), []))
+    return chain.from_iterable(iter(take, []))
 
 
 def once(method: Method) -> Method:
@@ -60,7 +80,7 @@ def once(method: Method) -> Method:
 
     @wraps(method)
     def remembered(self: object, *arguments: Hashable) -> Any:
-        mine: Future[Any] = Future()
+        mine = _Outcome[Any]()
         future = vars(self).setdefault("_results", {}).setdefault((method, *arguments), mine)
         if future is mine:
             _fulfil(mine, method, self, *arguments)

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -162,7 +163,9 @@ class Job:
         if changed == command:
             self.origin.note("the project's sourceScript is not in this command", "upload it with `gpuyard data push`")
             return command, {}
-        return changed, {"script": {"type": "uri_file", "path": Path(os.path.relpath(file, out)).as_posix()}}
+        with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+            file = Path(os.path.relpath(file, out))
+        return changed, {"script": {"type": "uri_file", "path": file.as_posix()}}
 
     def _review(self, text: str) -> None:
         job = self.origin

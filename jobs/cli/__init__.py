@@ -74,7 +74,8 @@ def gpuyard() -> None:
 def main() -> None:
     prepare_streams()
     try:
-        gpuyard(prog_name="gpuyard")
+        # On Windows click would turn `--exclude *.tmp` into one file's name, and `$HOME` in a --set into a folder.
+        gpuyard(prog_name="gpuyard", windows_expand_args=False)
     except GpuyardError as error:
         _fail(error, error.problems, error.exit_code)
     except OSError as error:

@@ -65,7 +65,8 @@ def _signed_in() -> Iterator[dict[str, str]]:
 
         def keep_renewing() -> None:
             while not done.wait(_RENEW_SECONDS):
-                with suppress(GpuyardError):  # The one in the file is good for several more tries.
+                # The one in the file is good for several more tries. Windows cannot replace it while it is read.
+                with suppress(GpuyardError, OSError):
                     renew()
 
         renew()

@@ -72,6 +72,7 @@ REFUSED = [
     (RUN + "for x in a b; do echo $x", "3:10", "the shell cannot parse this"),
     (RUN + "python -u trian.py --a", "3:20", "did you mean 'train.py'?"),
     (RUN + "pip install x && torchrun --nproc-per-node 2 gone.py", "3:55", "is not in"),
+    (RUN + "python Train.py", "3:17", "is spelt train.py"),
     (RUN + "python secret.py", "3:17", "left out of the snapshot"),
     (RUN + "bash windows/run.sh", "3:15", "Windows line ends"),
     (f"{ENVIRONMENT}command: python train.py", "2:17", "no code is sent"),

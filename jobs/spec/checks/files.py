@@ -83,7 +83,9 @@ def _code(spec: Spec, unit: Unit, folder: Path, files: dict[str, File]) -> Itera
     calls = {posixpath.normpath(call.script): call for call in _calls(spec, unit)}
     for name, call in calls.items():
         if name not in files:
-            if (folder / name).is_file() and not name.startswith("../"):
+            if spelt := [other for other in files if other.lower() == name.lower()]:
+                cause, fix = f"is spelt {spelt[0]}", "write it so: the node tells upper from lower case"
+            elif (folder / name).is_file() and not name.startswith("../"):
                 cause, fix = "is left out of the snapshot", "take it out of .amlignore or .gitignore"
             else:
                 cause, fix = f"is not in {shown(folder)}/", suggest(name, files)
