@@ -1,4 +1,4 @@
-"""Shell completion of names that only the workspace knows."""
+"""Shell completion of local paths, and of names that only the workspace knows."""
 
 from collections.abc import Callable
 
@@ -21,5 +21,7 @@ def _names(collection: str) -> Callable[[click.Context, click.Parameter, str], l
     return complete
 
 
+# Once gpuyard completes for itself, the shell offers files only where it is told to.
+local_paths = click.Path().shell_complete
 job_names = _names("jobs")
 cluster_names = _names("computes")

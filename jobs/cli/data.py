@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobs.cli.completion import local_paths
 from jobs.cli.options import example, json_option, stack_option, yes_option
 from jobs.cli.output import confirm, note, plain, show_json, show_table
 from jobs.text import counted, size_text
@@ -40,7 +41,7 @@ def _transfer_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @data.command(epilog=example("gpuyard data push ./images data/images --exclude '*.tmp'", _PUSH))
-@click.argument("source", metavar="SRC")
+@click.argument("source", metavar="SRC", shell_complete=local_paths)
 @click.argument("destination", metavar="STORE/PATH")
 @click.option("--pack", is_flag=True, help="Send tar shards, which jobs unpack on each node. For many small files.")
 @click.option("--register", metavar="NAME", help="Make a version of the data asset NAME, which never changes.")
@@ -54,7 +55,7 @@ def push(source: str, destination: str, **options: Any) -> None:
 
 @data.command(epilog=example("gpuyard data pull data/images ./images --include '*.json'", _PULL))
 @click.argument("source", metavar="STORE/PATH")
-@click.argument("destination", metavar="DIR")
+@click.argument("destination", metavar="DIR", shell_complete=local_paths)
 @click.option("--version", type=click.IntRange(min=1), metavar="N", help="One that `data ls --versions` shows.")
 @_transfer_options
 def pull(source: str, destination: str, **options: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from jobs.cli.completion import local_paths
 from jobs.text import TIME_UNITS
 
 DOWNLOADS = Path("runs")
@@ -58,6 +59,7 @@ stack_option = click.option(
     "-s",
     envvar="GPUYARD_STACK",
     metavar="STACK",
+    shell_complete=local_paths,
     help="A stack name, `local`, a file of stack outputs or a workspace's ARM id. Default: GPUYARD_STACK.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -65,7 +67,9 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the spec, as in inputs.lr=0.1."
 )
-file_option = click.option("--file", "-f", "named", multiple=True, metavar="SPEC", help="The same as SPEC.")
+file_option = click.option(
+    "--file", "-f", "named", multiple=True, metavar="SPEC", shell_complete=local_paths, help="The same as SPEC."
+)
 name_option = click.option("--name", "-n", help="The job's name. Default: the spec's, or a new one.")
 timeout_option = click.option(
     "--timeout", type=DURATION, help="Give up waiting after this long, as in 90s or 2h. The job carries on."
@@ -89,7 +93,7 @@ pulumi_stack_option = click.option(
 def spec_argument(command: Callable[..., None]) -> Callable[..., None]:
     """Adds SPEC, `-f` and `--set`, and calls `command` with `spec_file` and `overrides`."""
 
-    @click.argument("words", nargs=-1, metavar="SPEC")
+    @click.argument("words", nargs=-1, metavar="SPEC", shell_complete=local_paths)
     @file_option
     @set_option
     @functools.wraps(command)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobs.cli.completion import local_paths
 from jobs.cli.options import (
     example,
     file_option,
@@ -37,7 +38,7 @@ def load_spec(spec_file: str, overrides: Sequence[str], platform: Platform | Non
 
 
 @click.command(epilog=example("gpuyard validate job.yml", "gpuyard validate --stack dev jobs/"))
-@click.argument("words", nargs=-1, metavar="SPEC...")
+@click.argument("words", nargs=-1, metavar="SPEC...", shell_complete=local_paths)
 @file_option
 @set_option
 @stack_option

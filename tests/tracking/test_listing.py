@@ -99,3 +99,5 @@ def test_the_shell_completes_commands_options_jobs_and_clusters(service, gpuyard
     assert complete("logs", "--fo") == ["--follow"]
     assert complete("logs", "res") == ["resnet-1"]
     assert complete("cluster", "warm", "g") == ["gpu"]
+    for words in (["run"], ["validate", "-f"], ["list", "--stack"], ["data", "push"], ["data", "pull", "data/a"]):
+        assert complete(*words, "jo") == ["file,jo"]
