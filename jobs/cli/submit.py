@@ -107,7 +107,8 @@ def run(
     if keep_warm and job.status != "Canceled":
         _keep_warm(workspace, job, keep_warm)
     try:
-        saved = save(workspace, job.name, to)
+        # By the name that was submitted, so that a retry does not move the folder.
+        saved = save(workspace, draft.name, to)
     except ServiceError as error:
         if job.succeeded:
             raise

@@ -10,7 +10,7 @@ from jobs.data.stores import open_store
 from jobs.problems import InputError
 from jobs.submission.retries import cause_of, definition_of, next_attempt, retry_due
 from jobs.submission.submit import submit
-from jobs.tracking.job import attempts, get_job
+from jobs.tracking.job import attempts, find_job, get_job
 from jobs.tracking.waiting import wait
 from tests.submission.support import ENVIRONMENT, PYTORCH, SWEEP, finish, output, pipeline
 from tests.support.bicep import violations
@@ -92,6 +92,17 @@ def test_the_last_retry_runs_on_the_fallback_cluster(cloud, workspace, spec, evi
 
     assert (last.cluster, last.attempt) == ("gpu", 2)
     assert output(workspace, last).endswith("finished on start 1")
+
+
+def test_run_downloads_under_the_submitted_name_after_a_retry(cloud, spec, evict, workspace):
+    folder = stubborn(spec, 1, retries=1).path.parent
+    with cloud.switches(preemption="fail"):
+        running = cloud.start("run", "job.yml", "--name", "moved", cwd=folder)
+        until(lambda: find_job(workspace, "moved"))
+        evict(get_job(workspace, "moved"), after="0")
+        running.communicate(timeout=240)
+
+    assert "finished on start 1" in (folder / "runs/moved/user_logs/std_log.txt").read_text()
 
 
 def test_watchers_on_several_machines_start_one_attempt_between_them(cloud, workspace, spec, evict, requests, shared):
