@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from jobs.conventions import PACK
 from jobs.extensions import node
-from jobs.extensions.editing import variables
+from jobs.extensions.editing import section, variables
 from jobs.extensions.facts import Facts
 from jobs.nested import dig
 from jobs.problems import InputError, Problem
@@ -40,10 +41,12 @@ def unpack(unit: Unit, facts: Facts, setup: str) -> tuple[str, str]:
 def point_at_versions(spec: Spec, facts: Facts) -> None:
     """So that a later push changes nothing for this job or its retries."""
     for scope in spec.scopes():
-        for item in (scope.job.get("inputs") or {}).values():
+        for name, item in (scope.job.get("inputs") or {}).items():
             if isinstance(item, dict) and (resolved := facts.inputs.get(item.get("path", ""))):
                 # A download would fetch the shards of every version.
                 item |= {"path": resolved.uri} | ({"type": "uri_folder", "mode": "ro_mount"} if resolved.pack else {})
+                if resolved.pack and scope.parent is None:
+                    section(scope.job, "properties")[PACK + name] = f"packs/{resolved.pack}/"
 
 
 def _packs(unit: Unit, facts: Facts) -> dict[str, str]:

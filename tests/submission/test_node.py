@@ -107,6 +107,14 @@ def test_a_step_gets_the_packed_version_that_its_pipeline_names(workspace, spec,
     assert output(workspace, job, step="read").endswith("old")
 
 
+def test_jobs_on_two_packed_versions_report_which_they_read(cloud, workspace, spec, packed):
+    versions = json.loads(cloud.gpuyard("data", "ls", "data/pictures", "--versions", "--json").stdout)
+
+    jobs = [submit(workspace, spec(inputs={"d": {"path": f"azureml:pictures:{number}"}})) for number in (1, 2)]
+
+    assert [job.inputs["d"] for job in jobs] == [version["uri"] for version in versions]
+
+
 def test_a_new_packed_version_changes_the_content_id(cloud, workspace, spec, tmp_path):
     def content_id(text):
         job = spec({"set/a": text}, inputs={"d": {"type": "uri_folder", "path": "azureml://datastores/data/paths/set"}})
