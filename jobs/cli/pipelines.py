@@ -11,6 +11,7 @@ import click
 from jobs.cli.options import example, json_option, pulumi_stack_option, yes_option
 from jobs.cli.output import confirm, note, show_json, show_problems, show_table
 from jobs.problems import InputError, ServiceError
+from jobs.text import counted
 
 
 @click.command(epilog=example("gpuyard review --stack dev --jobs training", "gpuyard review preview.json --stack dev"))
@@ -78,7 +79,7 @@ def teardown(kill_jobs: bool, stack: str, as_json: bool, yes: bool) -> None:
 
     job = Teardown(connect(stack), stack)
     running = job.running()
-    note(f"{len(running)} jobs are running" + "".join(f"\n  {item.name} ({item.status})" for item in running))
+    note(f"{counted(len(running), 'job')} running" + "".join(f"\n  {item.name} ({item.status})" for item in running))
     if running and not kill_jobs:
         raise InputError("nothing was torn down", "wait for these jobs, or give --kill-jobs")
     confirm(f"Tear down the clusters of stack {stack}?", yes)

@@ -23,7 +23,7 @@ def chosen_stack(stack: str | None) -> str | None:
 def find_platform(stack: str | None = None) -> Platform:
     stack = chosen_stack(stack)
     if stack is None:
-        raise InputError("no stack is chosen", f"give --stack or GPUYARD_STACK {_CHOICES}")
+        raise InputError("no stack is chosen", f"run `gpuyard local up`, or give --stack or GPUYARD_STACK {_CHOICES}")
     if stack == LOCAL:
         return Platform.from_outputs(_local_outputs(), "stack local")
     if match := WORKSPACE_ID.fullmatch(stack.rstrip("/")):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -29,6 +30,14 @@ class _Terminal:
         self.notify(f"\n$ {line}")
         if self.call(line).returncode:
             raise ServiceError(f"the demo stopped at `{line}`")
+
+    def summarise(self, line: str) -> None:
+        """Pulumi's closing count alone: its line for each resource would scroll the result away."""
+        self.notify(f"\n$ {line}")
+        result = self.call(line, capture=True)
+        if result.returncode:
+            raise ServiceError(f"the demo stopped at `{line}`\n{result.stdout}{result.stderr}")
+        self.notify("".join(re.findall(r"^Resources:\n.*", result.stdout, re.MULTILINE)))
 
     def call(self, line: str, *, capture: bool = False) -> subprocess.CompletedProcess[str]:
         program, *arguments = shlex.split(line)
@@ -63,7 +72,7 @@ def _story(terminal: _Terminal) -> None:
     terminal.notify("\nWaiting for the idle nodes to be released")
     _await_no_nodes(terminal)
     terminal.type("gpuyard cluster list")
-    terminal.type(f"pulumi -C {LOCAL} destroy --yes --skip-preview --suppress-outputs --suppress-progress")
+    terminal.summarise(f"pulumi -C {LOCAL} destroy --yes --skip-preview")
 
 
 def _await_no_nodes(terminal: _Terminal) -> None:

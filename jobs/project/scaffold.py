@@ -14,7 +14,7 @@ _COPIED = ["__main__.py", "Pulumi.yaml", "Pulumi.dev.yaml", "local", "examples/h
 _WITH_RECIPES = ["examples/common", "examples/README.md", "examples/requirements.txt"]
 _LOCAL_STACK = "local/Pulumi.local.yaml"
 _CONTAINERS = "  gpuyard:containers:"
-_IGNORED = ".venv/\n__pycache__/\nruns/\nexamples/*/data/\n"
+_IGNORED = ".venv/\n__pycache__/\nruns/\n/data/\nexamples/*/data/\n"
 
 
 def source_folder() -> Path:
@@ -77,5 +77,7 @@ def requirement() -> str:
     if not origin:
         return f"gpuyard=={installed.version}"
     if vcs := origin.get("vcs_info"):
-        return f"gpuyard @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+        # Before version 24.1, pip refuses a named requirement whose git URL has no host.
+        url = origin["url"].replace("file:///", "file://localhost/")
+        return f"gpuyard @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f"gpuyard @ {origin['url']}"

@@ -52,7 +52,9 @@ def test_a_new_project_runs_its_sample_job_when_installed_from_git(install, tmp_
     gpuyard("run", "examples/hello/job.yml", "--name", "hello", cwd=project)
 
     assert float((project / "runs/hello/outputs/pi.txt").read_text()) == pytest.approx(3.14, abs=0.05)
-    assert re.fullmatch(r"gpuyard @ git\+file://\S+@[0-9a-f]{40}\n", (project / "requirements.txt").read_text())
+    assert re.fullmatch(
+        r"gpuyard @ git\+file://localhost/\S+@[0-9a-f]{40}\n", (project / "requirements.txt").read_text()
+    )
 
 
 def test_init_overwrites_nothing(gpuyard, tmp_path):
