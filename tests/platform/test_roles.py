@@ -1,6 +1,8 @@
 """Each role allows its work and no more."""
 
+import os
 import shlex
+from unittest import mock
 
 import pytest
 
@@ -8,6 +10,13 @@ from jobs.cloud.workspace import Workspace
 from jobs.problems import ServiceError
 from localcloud.identity import ADMIN
 from tests.platform.stacks import PRACTITIONER, READER, SMALL, STRANGER, TEAM, WIDE, planned, pull, push, write_job
+
+
+def assert_forbidden(project, caller, method, path):
+    """Asked directly, since the command line would wait two minutes for a new role to apply."""
+    platform = project.workspace.platform
+    with mock.patch.dict(os.environ, caller), pytest.raises(ServiceError, match="403 AuthorizationFailed"):
+        Workspace(platform).call(method, path, {})
 
 
 def test_a_member_of_a_practitioner_group_runs_jobs_writes_data_and_sets_secrets(wide, cloud):
@@ -26,17 +35,15 @@ def test_a_reader_reads_data_and_jobs_but_cannot_run_one(wide, cloud):
 
     assert pull(wide, "data/shown", env=reader) == "for all"
     wide.gpuyard("list", env=reader)
-    assert "403" in wide.gpuyard("submit", write_job(wide, "true"), env=reader, check=3).stderr
+    assert_forbidden(wide, reader, "PUT", "jobs/mine")
 
 
 def test_a_stranger_gets_403(wide, cloud):
     assert "403 AuthorizationFailed" in wide.gpuyard("list", env=cloud.as_principal(STRANGER), check=3).stderr
 
 
-def test_a_practitioner_rescales_only_if_the_config_says_so(wide, cloud, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ServiceError, match="403 AuthorizationFailed"):
-        patch.setenv("GPUYARD_CONNECTION", cloud.as_principal(PRACTITIONER)["GPUYARD_CONNECTION"])
-        Workspace(wide.workspace.platform).call("PATCH", "computes/spot", {})
+def test_a_practitioner_rescales_only_if_the_config_says_so(wide, cloud):
+    assert_forbidden(wide, cloud.as_principal(PRACTITIONER), "PATCH", "computes/spot")
 
     wide.configure(WIDE | {"gpuyard:practitionersMayRescale": True})
     assert planned(wide) == [
