@@ -41,9 +41,9 @@ tools: .venv/.dev
 	$(BIN)/python -m tests.support.prepare
 
 # The stem is an extra of pyproject.toml.
-.venv/.%: pyproject.toml requirements.txt
+.venv/.%: pyproject.toml requirements.txt constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
 	touch $@
 
 # PyTorch, and the pretrained weights that one recipe starts from.
