@@ -10,6 +10,10 @@ NAME = re.compile(rf"[a-zA-Z0-9][a-zA-Z0-9_-]{{0,{LONGEST_NAME - 1}}}")
 DEFAULT_STORE = "workspaceblobstore"
 ARTIFACT_STORE = "workspaceartifactstore"
 
+# What a job file defines in place is registered under these, as `az ml` does it.
+ANONYMOUS_ENVIRONMENT = "CliV2AnonymousEnvironment"
+ANONYMOUS_COMPONENT = "azureml_anonymous"
+
 # Properties of a job.
 RUN = "gpuyard.run"
 """The name of the first attempt."""

@@ -75,8 +75,7 @@ def _explain(error: "ValidationError", locate: Locate) -> Iterator[Problem]:
         typos = {suggest(key, rule) for key in _unknown(value, schema)[:100]}
         for key in rule:
             if key not in value and suggest(key, rule) not in typos:
-                about = schema.get("properties", {}).get(key, {}).get("description")
-                add = f"add `{key}:`" + (f" ({about.rstrip('.')})" if about else "")
+                add = f"add `{key}:`" + _about(schema.get("properties", {}).get(key, {}))
                 yield Problem(f"key {key!r} is missing{inside}", add, locate(*keys))
     elif branches := _fitting_branches(error):
         for inner in branches:
@@ -87,7 +86,11 @@ def _explain(error: "ValidationError", locate: Locate) -> Iterator[Problem]:
     else:
         demand, fix = _demand(error)
         message = f"{dotted(keys) or 'the file'} {demand}, but is {_describe(value)}"
-        yield Problem(message, fix or schema.get("description") or "change the value", locate(*keys))
+        yield Problem(message, fix or f"change the value{_about(schema)}", locate(*keys))
+
+
+def _about(schema: dict[str, Any]) -> str:
+    return f" ({schema['description'].rstrip('.')})" if "description" in schema else ""
 
 
 def _unknown(value: dict[str, Any], schema: dict[str, Any]) -> list[str]:
@@ -111,8 +114,10 @@ def _demand(error: "ValidationError") -> tuple[str, str | None]:
     rule: Any = error.validator_value
     if error.validator == "type":
         kinds = [rule] if isinstance(rule, str) else [kind for kind in rule if kind != "null"]
-        needs_quotes = "string" in kinds and isinstance(error.instance, int | float)
-        return f"must be {' or '.join(_KINDS[kind] for kind in kinds)}", "put it in quotes" if needs_quotes else None
+        demand = f"must be {' or '.join(_KINDS[kind] for kind in kinds)}"
+        if error.instance in schema.get("properties", {}).get("type", {}).get("enum", ()):
+            return demand, f"write `type: {error.instance}` beneath it"
+        return demand, "put it in quotes" if "string" in kinds and isinstance(error.instance, int | float) else None
     if error.validator in ("enum", "const"):
         choices = [str(choice) for choice in (rule if error.validator == "enum" else [rule])]
         listed = f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]

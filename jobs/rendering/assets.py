@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from jobs.conventions import ANONYMOUS_ENVIRONMENT
 from jobs.documents import yamlfile
 from jobs.rendering.pending import BuildContext, Code, Latest, Pending, Registered, Upload
 from jobs.rendering.spelling import camel, pascal, present
@@ -72,4 +73,4 @@ class Assets:
             isAnonymous=True,
             isArchived=False,
         )
-        return Registered("environments", "CliV2AnonymousEnvironment", properties)
+        return Registered("environments", ANONYMOUS_ENVIRONMENT, properties)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jobs.conventions import ANONYMOUS_COMPONENT
 from jobs.rendering import parts
 from jobs.rendering.assets import Assets
 from jobs.rendering.parts import Json
@@ -11,7 +12,6 @@ from jobs.spec.schema.kinds import JOB_KEYS
 from jobs.spec.scopes import Scope, bound
 
 _LITERAL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_ANONYMOUS = "azureml_anonymous"
 
 
 def steps(scope: Scope, assets: Assets) -> Json:
@@ -66,7 +66,11 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
     ports = {side: _ports(scope, side) or None for side in ("inputs", "outputs")}
     labels = ["description", "tags", *(["$schema", "display_name"] if scope.has_component else [])]
     spec = present(
-        name=_ANONYMOUS, version="1", type=body["type"], **{key: body.get(key) or None for key in labels}, **ports
+        name=ANONYMOUS_COMPONENT,
+        version="1",
+        type=body["type"],
+        **{key: body.get(key) or None for key in labels},
+        **ports,
     )
     if scope.steps:
         spec |= present(jobs=steps(scope, assets), is_deterministic=body.get("is_deterministic"))
@@ -87,7 +91,7 @@ def component(scope: Scope, assets: Assets) -> str | Pending:
         properties=body.get("properties", {}) if scope.has_component else {},
         tags=body.get("tags", {}),
     )
-    return Registered("components", _ANONYMOUS, properties)
+    return Registered("components", ANONYMOUS_COMPONENT, properties)
 
 
 def _reference(asset: str | Pending | None) -> str | Pending | None:

@@ -6,6 +6,7 @@ from jobs.cloud.workspace import Workspace, path
 from jobs.clusters.prices import Offer, cluster_offers
 from jobs.clusters.quota import Limit, limits_in
 from jobs.clusters.state import ClusterState, get_cluster, is_cluster
+from jobs.conventions import ANONYMOUS_COMPONENT, ANONYMOUS_ENVIRONMENT
 from jobs.data.packing import Resolved, resolve_input
 from jobs.data.store import Store
 from jobs.data.stores import get_datastore, open_store
@@ -49,7 +50,10 @@ class Survey:
         """The ARM id of a version; with None, of the newest."""
         if found := self.workspace.version(collection, name, version):
             return str(found["id"])
-        names = [item["name"] for item in self.workspace.pages(collection)]
+        names = {item["name"] for item in self.workspace.pages(collection)} - {
+            ANONYMOUS_COMPONENT,
+            ANONYMOUS_ENVIRONMENT,
+        }
         if version is None or name not in names:
             raise InputError(f"the workspace has no {_NOUNS[collection]} {name!r}", suggest(name, names))
         page = self.workspace.get(path(collection, name, "versions"))

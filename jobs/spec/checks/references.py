@@ -75,9 +75,12 @@ def _environment(spec: Spec, keys: Keys) -> Iterator[Problem]:
 
 def _data(spec: Spec, keys: Keys) -> Iterator[Problem]:
     value = dig(spec.data, *keys)
+    side, name = keys[-2:]
+    if side == "inputs" and isinstance(value, str) and value.startswith("azureml:"):
+        fix = "to give the job that data, write it beneath as `path:`"
+        yield Problem(f"input {name!r} reaches the command as this very text", fix, spec.locate(*keys), warning=True)
     if not isinstance(value, dict) or not value:
         return
-    side, name = keys[-2:]
     if side == "inputs":
         if "path" not in value:
             yield Problem(f"input {name!r} has no path", "add `path:`, or write a plain value", spec.locate(*keys))

@@ -23,7 +23,7 @@ def choice(about: str, *words: str) -> Schema:
 def count(about: str, minimum: int = 1) -> Schema:
     """A whole number, for which a step may write a binding."""
     binding = {"type": "string", "pattern": r"^\$\{\{"}
-    return {"description": about, "if": binding, "else": {"type": "integer", "minimum": minimum}}
+    return {"description": about, "if": binding, "else": {"description": about, "type": "integer", "minimum": minimum}}
 
 
 def one_or_many(about: str, item: Schema) -> Schema:
