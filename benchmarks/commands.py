@@ -12,7 +12,7 @@ from benchmarks.harness import GPUYARD, Command, Table, arguments, measure
 from tests.support.rehearsal import LocalCloud
 
 HELP_SECONDS = 0.1
-CLUSTER = {"size": "Standard_D4s_v5", "maxNodes": 2}
+CLUSTER = {"size": "Standard_D4s_v3", "maxNodes": 2}
 
 
 def commands(cloud: LocalCloud, folder: Path, scale: int) -> Iterator[tuple[str, Command]]:

@@ -31,7 +31,6 @@ _CURRENT = [
     Size("Standard_ND96isr_H100_v5", 96, "standardNDSH100v5Family", 8, "H100", infiniband=True),
     Size("Standard_ND96isr_H200_v5", 96, "standardNDISRH200V5Family", 8, "H200", infiniband=True),
     Size("Standard_ND96isr_MI300X_v5", 96, "standardNDISv5MI300XFamily", 8, "AMD MI300X", infiniband=True),
-    *(Size(f"Standard_D{n}s_v5", n, "standardDSv5Family") for n in (2, 4, 8, 16, 32, 48, 64, 96)),
     *(Size(f"Standard_D{n}ds_v5", n, "standardDDSv5Family") for n in (2, 4, 8, 16, 32, 48, 64, 96)),
     *(Size(f"Standard_D{n}s_v3", n, "standardDSv3Family") for n in (2, 4, 8, 16, 32, 64)),
     *(Size(f"Standard_E{n}s_v3", n, "standardESv3Family") for n in (2, 4, 8, 16, 32, 64)),
