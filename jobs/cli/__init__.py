@@ -21,7 +21,7 @@ _SECTIONS = {
     "Follow jobs": dict.fromkeys(["list", "show", "logs", "wait", "cancel", "download"], "tracking"),
     "Data and machines": {"data": "data", "cluster": "cluster", "secret": "secret"},
     "Reports": {"compare": "reports", "cost": "reports"},
-    "GitOps": {"apply": "apply", **dict.fromkeys(["review", "pulumi", "teardown"], "pipelines")},
+    "GitOps": {"apply": "apply", **dict.fromkeys(["review", "pulumi", "teardown"], "ci")},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 _FIXES = {

@@ -110,6 +110,7 @@ def files_and_overrides(
     words: Sequence[str], named: Sequence[str], overrides: Sequence[str]
 ) -> tuple[list[str], tuple[str, ...]]:
     """`az ml` takes several KEY=VALUE after one `--set`. Click hands those over as arguments."""
+    # Unlike `Path.exists`, this does not raise on a word that is too long for a file name.
     more = [word for word in words if overrides and "=" in word and not os.path.exists(word)]  # noqa: PTH110
     return [*named, *(word for word in words if word not in more)], (*overrides, *more)
 

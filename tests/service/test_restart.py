@@ -1,7 +1,7 @@
 import pytest
 
 from tests.service.azureml import CURATED, unique
-from tests.support.processes import processes_with
+from tests.support.processes import alive, processes_with
 from tests.support.waiting import until
 
 
@@ -33,7 +33,7 @@ def test_a_restart_loses_no_job_and_runs_none_twice_at_once(ml, cloud, cluster, 
     until(lambda: len(starts.read_text().split()) == 4)
 
     assert old
-    assert not [process for process in old if process.is_running()]
+    assert not [process for process in old if alive(process.pid)]
     gate.touch()
     assert [ml.finished(name)["status"] for name in (running, sweep, f"{sweep}_0", f"{sweep}_1")] == ["Completed"] * 4
     assert sorted(starts.read_text().split()) == sorted([running, f"{sweep}_0"] * 2 + [f"{sweep}_1"])
