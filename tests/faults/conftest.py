@@ -1,0 +1,22 @@
+import random
+
+import pytest
+import yaml
+
+import jobs
+from tests.faults.desk import DATA, JOB, NAME, Desk
+
+
+@pytest.fixture(scope="session")
+def desk(cloud, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("desk")
+    (folder / "training").mkdir()
+    (folder / "training" / "job.yml").write_text(yaml.safe_dump(JOB))
+    (folder / "data").mkdir()
+    for number, name in enumerate(("a.bin", "b.bin", "é日本.bin")):
+        (folder / "data" / name).write_bytes(random.Random(number).randbytes(100_000))
+    workspace = cloud.workspace
+    jobs.submit(workspace, jobs.load(folder / "training" / "job.yml"), name=NAME)
+    jobs.push(workspace, folder / "data", DATA)
+    assert jobs.wait(workspace, NAME).succeeded
+    return Desk(cloud, folder)
