@@ -57,7 +57,7 @@ def submit(
     submitter, draft = _prepare(workspace, spec, name)
     result: dict[str, Any] = {"name": draft.name, "status": None, "kind": spec.kind, "plan": draft.plan.summary()}
     if spec.kind == "schedule" and not dry_run:
-        confirm("Set this schedule? Each of its jobs can cost that much.", yes)
+        confirm("Set this schedule?", yes)
         result["status"] = submitter.schedule(draft).status
         note(f"schedule {draft.name} is {result['status']}")
     elif not dry_run:
@@ -140,6 +140,8 @@ def _prepare(workspace: Workspace, spec: Spec, name: str | None) -> tuple[Submit
         note(f"{draft.name} on stack {workspace.platform.stack}")
         for line in plan_lines(draft.plan):
             note(f"  {line}")
+        if spec.kind == "schedule":
+            note("  all that is for each job that it starts, until you submit it with --set is_enabled=false")
     return submitter, draft
 
 

@@ -124,6 +124,7 @@ def test_a_schedule_is_created_updated_and_disabled_and_cannot_be_run(cloud, wor
     disabled = disable_schedule(workspace, "nightly")
 
     assert (json.loads(created.stdout)["status"], disabled.status) == ("Enabled", "Disabled")
+    assert "for each job that it starts" in created.stderr
     assert (updated["provisioningState"], updated["action"]["jobDefinition"]["command"]) == ("Succeeded", "date")
     assert disabled.body["properties"] == updated | {"isEnabled": False}
     assert "use `gpuyard submit`" in cloud.gpuyard("run", "job.yml", cwd=folder, check=2).stderr
