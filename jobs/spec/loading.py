@@ -41,7 +41,9 @@ def load(
     checked too. With `lenient`, a fault among the files to be uploaded is only a warning. Calls that are given
     the same `snapshots`, at first an empty dict, list each code folder only once.
     """
-    if isinstance(overrides, Mapping):
+    if isinstance(overrides, str):
+        overrides = [overrides]
+    elif isinstance(overrides, Mapping):
         overrides = [f"{key}={value}" for key, value in overrides.items()]
     file = Path(path).absolute()
     document = yamlfile.load(path)

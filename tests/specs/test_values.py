@@ -224,3 +224,8 @@ def test_any_bytes_give_data_or_a_problem_with_a_place(source):
         json.dumps(yamlfile.parse(source, "file").data)
     except InputError as error:
         assert error.problems[0].where.line and error.problems[0].fix
+
+
+@pytest.mark.parametrize("overrides", ["inputs.n=2", ["inputs.n=2"], {"inputs.n": 2}])
+def test_python_gives_overrides_as_a_text_a_list_or_a_mapping(write, overrides):
+    assert str(load(write("job.yml", HELLO + "inputs: {n: 1}"), overrides).data["inputs"]["n"]) == "2"
