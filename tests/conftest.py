@@ -34,7 +34,9 @@ def _loopback_only(tmp_path_factory):
     """Nothing here or in a child may leave the machine, find the user's credentials or touch the user's home."""
     runpy.run_path(str(SITE / "sitecustomize.py"))
     for name in list(os.environ):
-        if name.startswith(("AZURE_", "ARM_", "PULUMI_", "GPUYARD_", "GITHUB_", "ACTIONS_", "PYTHONDONTWRITE")):
+        if name.startswith(
+            ("AZURE_", "ARM_", "PULUMI_", "GPUYARD_", "GITHUB_", "ACTIONS_", "PYTHONDONTWRITE", "PYTHONUNBUFFERED")
+        ):
             del os.environ[name]
     os.environ |= {
         "GPUYARD_HOME": str(tmp_path_factory.mktemp("empty-home")),

@@ -49,7 +49,6 @@ class Rest:
             retry_status=8,
             retry_backoff_factor=0.2,
             retry_backoff_max=20,
-            retry_on_methods=["GET", "HEAD", "PUT", "PATCH", "POST", "DELETE"],
         )
         policies: list[Any] = [UserAgentPolicy(base_user_agent="gpuyard"), retry]
         if scope:
@@ -74,7 +73,7 @@ class Rest:
             path, query = self.url(path), {"api-version": API_VERSION, **(query or {})}
         request = HttpRequest(method, path, params=dict(query or {}), headers=dict(headers or {}), json=body)
         try:
-            response = self._pipeline.run(request, stream=stream).http_response
+            response = self._pipeline.run(request, stream=stream, retry_on_methods=[method]).http_response
             if response.status_code >= 400:
                 response.read()
                 raise _refusal(response)

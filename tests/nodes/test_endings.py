@@ -17,11 +17,11 @@ signal.signal(signal.SIGHUP, signal.SIG_IGN)
 if not os.fork():
     os.setsid()
     if not os.fork():
-        print(os.getpid(), flush=True)
+        os.write(1, b"%d\\n" % os.getpid())
         os.execve("/bin/sleep", ["sleep", "600"], {})
     os._exit(0)
 os.wait()
-print(os.getpid(), flush=True)
+os.write(1, b"%d\\n" % os.getpid())
 time.sleep(600)
 """
 ENDINGS = {

@@ -35,7 +35,8 @@ def install(tmp_path):
 def test_the_demo_works_from_a_wheel(install, tmp_path):
     run([sys.executable, "-m", "pip", "wheel", *OFFLINE[:3], "-w", tmp_path, ROOT], cwd=tmp_path, env=None)
 
-    told = install(next(tmp_path.glob("*.whl")))("demo").stdout
+    result = install(next(tmp_path.glob("*.whl")))("demo")
+    told = result.stdout + result.stderr
 
     assert "rank 0 of 2 has 719 digits" in told
     assert float(re.search(r"Accuracy on 360 held-out digits: ([\d.]+)%", told)[1]) >= 95
