@@ -96,7 +96,7 @@ def small_files(bench: Bench, table: Table, count: int, runs: int, link: str, go
     fresh = {"before": bench.start_anew, "check": lambda _: bench.sink.received >= count * SMALL}
     copy = ["copy", source, THERE, *MANY, "--no-check-dest"]
     piped = bench.rclone("rcat", f"{THERE}.tar", *BLOCKS, **fresh)
-    pipeline = f"tar -cf - -C {shlex.quote(str(source))} . | {shlex.join(map(str, piped.argv))}"
+    pipeline = f"tar -cf - --hard-dereference -C {shlex.quote(str(source))} . | {shlex.join(map(str, piped.argv))}"
     plain, packed, checked, unchecked, tar = measure(
         bench.ours("push", source, HERE, **fresh),
         bench.ours("push", source, HERE, "--pack", **fresh),

@@ -49,7 +49,9 @@ class Folder(Origin):
     def __init__(self, store: Store, path: str, keep: Keep) -> None:
         prefix = as_prefix(path)
         self._store = store
+        self._prefix = prefix
         self._entries: dict[str, Entry] = {}
+        """Without their full names, which would take a fifth of the memory."""
         parents, folders, data_sets = set[str](), set[str](), set[str]()
         for entry in store.list(prefix):
             name = entry.name[len(prefix) :]
@@ -60,9 +62,9 @@ class Folder(Origin):
             elif keep(name) and not is_partial(name):
                 folders.add(parent)
                 if base:
-                    self._entries[name] = entry
+                    self._entries[name] = entry._replace(name="")
         if not parents and path != prefix and keep(name := path.rpartition("/")[2]) and (single := store.stat(path)):
-            self._entries[name], self.is_one_file = single, True
+            self._entries[name], self._prefix, self.is_one_file = single, path.removesuffix(name), True
         # A mount marks each folder with an empty blob of the same name.
         for name in parents:
             while name:
@@ -78,11 +80,11 @@ class Folder(Origin):
         return self._entries[name].etag
 
     def holds(self, name: str, stamp: bytes, chunks: Iterable[bytes]) -> bool:
-        return self._store.holds(self._entries[name], chunks)
+        return self._store.holds(self._entry(name), chunks)
 
     def deliver(self, names: Collection[str], write: Write) -> list[Problem]:
         def one(name: str, lanes: int, tries: int = 3) -> None:
-            entry = self._entries[name]
+            entry = self._entry(name)
             try:
                 write(name, self._store.chunks(entry, lanes), False)
             except Changed:
@@ -92,6 +94,9 @@ class Folder(Origin):
                 one(name, lanes, tries - 1)
 
         return each_file(one, names, self.size)
+
+    def _entry(self, name: str) -> Entry:
+        return self._entries[name]._replace(name=self._prefix + name)
 
 
 def plan_receiving(origin: Origin, target: Target, ledger: Ledger, expendable: Keep | None = None) -> Plan:
