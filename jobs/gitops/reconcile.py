@@ -52,14 +52,14 @@ class Reconciler:
         if spec.kind == "schedule":
             return self._decide_schedule(file, spec, content)
         name = base = f"{_stem(spec)}-{content[:16]}"
-        failed, runs = None, 1
+        failed, reruns = None, 0
         while job := self._last_attempt(name):
             if retry_due(self._workspace, job):
                 return Action(verb="resume", name=job.name, file=file, status=job.status, job=job)
-            failed, runs = job, runs + 1
             if job.succeeded or not job.finished:
                 return Action(verb="keep", name=job.name, file=file, status=job.status, job=job)
-            name = f"{base}-rerun{runs - 1}"
+            failed, reruns = job, reruns + 1
+            name = f"{base}-rerun{reruns}"
         if failed and not rerun_failed:
             return Action(verb="keep", name=failed.name, file=file, status=failed.status, job=failed)
         return Action(verb="start", name=name, file=file)
